@@ -1,0 +1,24 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+VECTORS = Path(__file__).parents[2] / "shared" / "xla-vectors.json"
+
+
+@pytest.fixture(scope="session")
+def xla_vectors():
+    """Known answers from XLA, by group. The file is not ours to ship."""
+    if not VECTORS.exists():
+        pytest.skip("xla-vectors.json is not in a folder named shared beside the checkout")
+    return {name: group["cases"] for name, group in json.loads(VECTORS.read_text()).items()}
