@@ -125,6 +125,11 @@ class BaseShape(ABC):
     def _structure(self) -> list[tuple[Path, str]]:
         return [(path, node._kind) for path, node in self.subshapes()]
 
+    def _repr_svg_(self) -> str:
+        from .pictures import draw_svg
+
+        return draw_svg(self)
+
     def __str__(self) -> str:
         return self.text()
 

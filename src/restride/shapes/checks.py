@@ -33,7 +33,7 @@ def integer(value: SupportsIndex, name: str) -> int:
 
 def integers(values: Iterable[SupportsIndex] | SupportsIndex, name: str) -> tuple[int, ...]:
     """`values` frozen into a tuple. As in NumPy, a lone integer counts as a sequence of one."""
-    if isinstance(values, tuple | list | Iterable):
+    if hasattr(values, "__iter__"):
         return tuple([integer(value, name) for value in values])
     return (integer(values, name),)
 

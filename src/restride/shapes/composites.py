@@ -12,7 +12,6 @@ from .base import BaseShape, as_shape
 from .checks import MAX_NESTING, ShapeError, abridge
 
 NAME_PATTERN = r"[A-Za-z_][A-Za-z0-9_.\-]*"
-UNNAMED = "(unknown)"
 _POINTER_BYTES = 8
 
 
@@ -117,7 +116,7 @@ class ProgramShape(BaseShape):
 
     def text(self, *, layouts: bool = True) -> str:
         parameters = ", ".join(
-            f"{name or UNNAMED}: {shape.text(layouts=layouts)}"
+            f"{name or '(unknown)'}: {shape.text(layouts=layouts)}"
             for name, shape in zip(self.names, self.parameters, strict=True)
         )
         return f"({parameters}) -> {self.result.text(layouts=layouts)}"

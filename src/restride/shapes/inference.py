@@ -16,7 +16,7 @@ def shape_of(x: Any) -> Shape | TupleShape:
 
     The layout comes from the strides, and gaps between rows become padded dimensions. An array that
     does not show its memory, such as a JAX tracer, gets the default layout. A dict gives its values
-    in key order of insertion, and None gives the empty tuple.
+    in insertion order, and None gives the empty tuple.
 
     Raises:
         ShapeError: If no layout has the array's strides, or XLA has no such element type.
@@ -63,12 +63,13 @@ def _layout_of(array: Any, dims: Dims, element_type: ElementType) -> Layout:
             raise ShapeError(f"a {array.layout} tensor has no strides; convert it with .to_dense()")
         return _layout_from_strides(dims, [step * itemsize for step in array.stride()], itemsize)
     if (stated := getattr(getattr(array, "format", None), "layout", None)) is not None:  # JAX
-        # The CPU backend accepts tiles, but leaves the bytes untiled.
+        # The CPU backend accepts tiles but leaves the bytes untiled, and packs without saying so.
         on_cpu = all(device.platform == "cpu" for device in array.sharding.device_set)
+        packed = element_type.bits if element_type.bits in (1, 2, 4) else 0
         return Layout.from_major_to_minor(
             stated.major_to_minor,
             tiles=() if on_cpu else stated.tiling or (),
-            element_bits=stated.sub_byte_element_size_in_bits,
+            element_bits=packed if on_cpu else stated.sub_byte_element_size_in_bits,
         )
     if hasattr(array, "__array_namespace__"):
         return Layout.default(len(dims))

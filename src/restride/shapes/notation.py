@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from .arrays import Shape
 from .checks import MAX_NESTING, ShapeError
 from .composites import (
-    UNNAMED,
     AnyShape,
     OpaqueShape,
     ProgramShape,
@@ -75,16 +74,20 @@ class _Parser(Scanner):
     def program_or_tuple(self) -> ProgramShape | TupleShape:
         first = self.current
         parameters = self.enclosed("(", self.parameter, ")")
-        shapes = [shape for _, shape in parameters]
-        if self.current.text != "->" and not any(name for name, _ in parameters):
+        names, shapes = [name for name, _ in parameters], [shape for _, shape in parameters]
+        if self.current.text != "->" and all(name is None for name in names):
             return self.blame(first, TupleShape, shapes)
         self.expect("->")
-        names = [None if name == UNNAMED else name for name, _ in parameters]
-        return ProgramShape(shapes, self.shape(), names)
+        return ProgramShape(shapes, self.shape(), [name or None for name in names])
 
     def parameter(self) -> tuple[str | None, ValueShape]:
+        """A shape and the name before it: empty for "(unknown)", and None if there is none."""
         name = None
-        if self.current.kind == "name" and self.following.text == ":":
+        if (self.current.text, self.following.text) == ("(", "unknown"):
+            name = ""
+            for text in "(", "unknown", ")", ":":
+                self.expect(text)
+        elif self.current.kind == "name" and self.following.text == ":":
             name = self.take().text
             self.take()
         return name, self.shape()

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 from .arrays import Shape, as_array_shape
 from .checks import INT64_MAX, ShapeError, abridge, integer, integers
-from .tiling import Dims, unravel
+from .tiling import Dims, ravel, unravel, within
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,25 @@ class Partition:
         positions = unravel(piece % total, self.counts)
         return tuple(map(self._span, self.axes, self.counts, positions))
 
-    def _span(self, axis: int, count: int, position: int) -> tuple[int, int]:
+    def locate(self, index: Iterable[int] | int) -> int:
+        """The number of the piece that holds the element at `index`."""
+        index = integers(index, "index")
+        if not within(index, self.dims):
+            raise IndexError(f"index {abridge(index)} is out of bounds for sizes {self.dims}")
+        positions = [
+            bisect_right(range(count), index[axis], key=partial(self._start, axis, count)) - 1
+            for axis, count in zip(self.axes, self.counts, strict=True)
+        ]
+        return ravel(positions, self.counts)
+
+    def _start(self, axis: int, count: int, position: int) -> int:
         step, remainder = divmod(self.dims[axis], count)
-        if self.even:
-            return position * step + min(position, remainder), step + (position < remainder)
-        return position * step, step + (remainder if position == count - 1 else 0)
+        return position * step + (min(position, remainder) if self.even else 0)
+
+    def _span(self, axis: int, count: int, position: int) -> tuple[int, int]:
+        start = self._start(axis, count, position)
+        stop = self._start(axis, count, position + 1) if position + 1 < count else self.dims[axis]
+        return start, stop - start
 
     def __getitem__(self, piece: int) -> tuple[slice, ...]:
         slices = [slice(0, size) for size in self.dims]
@@ -52,6 +68,11 @@ class Partition:
 
     def __iter__(self) -> Iterator[tuple[slice, ...]]:
         return map(self.__getitem__, range(len(self)))
+
+    def _repr_svg_(self) -> str:
+        from .pictures import draw_svg
+
+        return draw_svg(self)
 
 
 def partition(

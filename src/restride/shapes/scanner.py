@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from .checks import INT64_MAX, ShapeError, abridge
-from .composites import NAME_PATTERN, UNNAMED
+from .composites import NAME_PATTERN
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     rf"""
       (?P<skipped> {_BLANK}+ | /\*.*?\*/ | //[^\r\n]* )
     | (?P<integer> -?[0-9]+ )
-    | (?P<name>    {NAME_PATTERN} | {re.escape(UNNAMED)} )
+    | (?P<name>    {NAME_PATTERN} )
     | (?P<symbol>  <= | -> | /\* | . )
     """,
     re.VERBOSE | re.DOTALL,

@@ -38,7 +38,7 @@ class TileStage(NamedTuple):
             size *= dim
             if extent != "*":
                 merged.append(size)
-                padded.append(_round_up(size, extent))
+                padded.append(round_up(size, extent))
                 split += padded[-1] // extent, extent
                 size = 1
         first, end = len(untouched), len(split)
@@ -57,14 +57,14 @@ class TileStage(NamedTuple):
 
     def forward(self, offset: int) -> int:
         """Where the stage moves the element at `offset`."""
-        offset = _ravel(unravel(offset, self.merged), self.padded)
-        return _ravel(_permute(unravel(offset, self.split), self.permutation), self.tiled)
+        offset = ravel(unravel(offset, self.merged), self.padded)
+        return ravel(_permute(unravel(offset, self.split), self.permutation), self.tiled)
 
     def backward(self, offset: int) -> int | None:
         """Where the element at `offset` came from, or None if the stage added it as padding."""
         index = _unpermute(unravel(offset, self.tiled), self.permutation)
-        index = unravel(_ravel(index, self.split), self.padded)
-        return _ravel(index, self.merged) if within(index, self.merged) else None
+        index = unravel(ravel(index, self.split), self.padded)
+        return ravel(index, self.merged) if within(index, self.merged) else None
 
 
 class Tiling(NamedTuple):
@@ -93,12 +93,12 @@ class Tiling(NamedTuple):
             stages.append(TileStage.of(stored, tile))
             stored = stages[-1].tiled
         size = prod(stored)
-        aligned_size = _round_up(size, layout.tail_alignment)
+        aligned_size = round_up(size, layout.tail_alignment)
         return cls(order, _permute(dims, order), padded, tuple(stages), size, aligned_size)
 
     def trace(self, index: Sequence[int]) -> list[int]:
         """The offset of the element at a logical `index`: untiled, then after each stage."""
-        offsets = [_ravel(_permute(index, self.order), self.padded)]
+        offsets = [ravel(_permute(index, self.order), self.padded)]
         for stage in self.stages:
             offsets.append(stage.forward(offsets[-1]))
         return offsets
@@ -120,19 +120,13 @@ def within(index: Sequence[int], dims: Dims) -> bool:
     return len(index) == len(dims) and all(0 <= i < n for i, n in zip(index, dims, strict=True))
 
 
-def _round_up(size: int, multiple: int) -> int:
+def round_up(size: int, multiple: int) -> int:
+    """The least multiple of `multiple` that holds `size`."""
     return size + -size % multiple
 
 
-def _permute(values: Sequence[int], permutation: Dims) -> Dims:
-    return tuple([values[axis] for axis in permutation])
-
-
-def _unpermute(values: Dims, permutation: Dims) -> Dims:
-    return tuple([value for _, value in sorted(zip(permutation, values, strict=True))])
-
-
-def _ravel(index: Dims, dims: Dims) -> int:
+def ravel(index: Sequence[int], dims: Dims) -> int:
+    """The offset of `index` in a row-major array with these sizes."""
     offset = 0
     for coordinate, size in zip(index, dims, strict=True):
         offset = offset * size + coordinate
@@ -146,3 +140,11 @@ def unravel(offset: int, dims: Dims) -> Dims:
         offset, coordinate = divmod(offset, size)
         index.append(coordinate)
     return tuple(reversed(index))
+
+
+def _permute(values: Sequence[int], permutation: Dims) -> Dims:
+    return tuple([values[axis] for axis in permutation])
+
+
+def _unpermute(values: Dims, permutation: Dims) -> Dims:
+    return tuple([value for _, value in sorted(zip(permutation, values, strict=True))])
