@@ -1,0 +1,63 @@
+"""Transposes, layout changes and concats at the speed of a plain copy."""
+
+from restride.adapters.base import Adapter
+from restride.adapters.registry import register_adapter
+from restride.public.joins import block, concat, stack
+from restride.public.plan import Plan, plan_concat, plan_transpose
+from restride.public.splits import split, unstack
+from restride.public.transposes import copy, moveaxis, permute_dims, swapaxes, transpose
+from restride.settings import config, set_threads
+from restride.shapes import (
+    ElementType,
+    Layout,
+    OpaqueShape,
+    PaddingValue,
+    Partition,
+    ProgramShape,
+    Shape,
+    ShapeError,
+    ShapeTree,
+    SparseLayout,
+    TokenShape,
+    TupleShape,
+    parse_layout,
+    parse_shape,
+    partition,
+    shape_of,
+)
+
+__all__ = [
+    "Adapter",
+    "ElementType",
+    "Layout",
+    "OpaqueShape",
+    "PaddingValue",
+    "Partition",
+    "Plan",
+    "ProgramShape",
+    "Shape",
+    "ShapeError",
+    "ShapeTree",
+    "SparseLayout",
+    "TokenShape",
+    "TupleShape",
+    "block",
+    "concat",
+    "config",
+    "copy",
+    "moveaxis",
+    "parse_layout",
+    "parse_shape",
+    "partition",
+    "permute_dims",
+    "plan_concat",
+    "plan_transpose",
+    "register_adapter",
+    "set_threads",
+    "shape_of",
+    "split",
+    "stack",
+    "swapaxes",
+    "transpose",
+    "unstack",
+]

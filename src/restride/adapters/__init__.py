@@ -1,0 +1,1 @@
+"""Adapters between requests and array libraries, and the registry that finds them."""

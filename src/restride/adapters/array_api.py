@@ -1,0 +1,86 @@
+"""Arrays of any library that follows the array API standard."""
+
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace, is_writeable_array
+from numpy.typing import NDArray
+
+from restride.adapters import ndarray
+from restride.adapters.base import Adapter, Array, Arrays, Options, check_out
+from restride.adapters.registry import adapter_for
+from restride.engines.portable.namespace import numpy_dtype, run_to_new_arrays
+from restride.plans.casting import check_casts
+from restride.plans.operands import Group, regrouped
+from restride.plans.plan import Plan, Request
+from restride.plans.transposes import Copy
+
+
+class ArrayApiAdapter(Adapter):
+    """Runs plans on the portable engine. An adapter with a faster route overrides `run`."""
+
+    name = "an array-API library"
+
+    def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
+        if options.order != "C":
+            raise ValueError(f"arrays of {self.name} have no memory order; drop order=")
+        plan = self.plan(request, arrays, options)
+        if options.out is None:
+            return self.run(plan, arrays)
+
+        if all(type(out) is type(arrays[0]) and is_writeable_array(out) for out in options.out):
+            check_out(plan.outputs, tuple(map(self.group_of, options.out)))
+            for out, result in zip(options.out, self.run(plan, arrays), strict=True):
+                out[...] = result
+            return options.out
+        views = tuple(adapter_for(type(out)).writable_view(out) for out in options.out)
+        check_out(plan.outputs, tuple(Group(view.shape, view.dtype) for view in views))
+        for view, result in zip(views, self.run(plan, arrays), strict=True):
+            ndarray.apply(Copy(), (np.asarray(result),), Options((view,)))
+        return options.out
+
+    def plan(self, request: Request, arrays: Arrays, options: Options) -> Plan:
+        xp = self.namespace(arrays)
+        operands = regrouped(map(self.group_of, arrays))
+        dtype = options.dtype
+        if dtype is None and request.promotes:
+            dtype = self.promoted(arrays, xp)
+        target = None if dtype is None else numpy_dtype(dtype, xp)
+        check_casts(operands, target, options.casting)
+        return request.plan(operands, target)
+
+    def run(self, plan: Plan, arrays: Arrays) -> Arrays:
+        return tuple(run_to_new_arrays(plan, arrays, self.namespace(arrays)))
+
+    def namespace(self, arrays: Arrays) -> Any:
+        first = array_namespace(arrays[0])
+        for number, array in enumerate(arrays):
+            if type(array) is not type(arrays[0]) and array_namespace(array) is not first:
+                raise TypeError(
+                    f"operand {number} belongs to {array_namespace(array).__name__}, but operand 0 "
+                    f"to {first.__name__}; convert them to one library first"
+                )
+        return first
+
+    def promoted(self, arrays: Arrays, xp: Any) -> Any:
+        dtype = arrays[0].dtype
+        for number, array in enumerate(arrays):
+            try:
+                dtype = dtype if array.dtype == dtype else xp.result_type(dtype, array.dtype)
+            except TypeError as error:
+                raise TypeError(
+                    f"operand {number} is {array.dtype}, which has no common type with {dtype}; "
+                    "pass dtype="
+                ) from error
+        return dtype
+
+    def group_of(self, array: Array) -> Group:
+        return Group(tuple(array.shape), numpy_dtype(array.dtype, array_namespace(array)))
+
+    def writable_view(self, out: Array) -> NDArray[Any]:
+        if not is_writeable_array(out):
+            return super().writable_view(out)
+        return np.from_dlpack(out, copy=False)
+
+
+ADAPTER = ArrayApiAdapter()

@@ -1,0 +1,187 @@
+"""Requests on plain NumPy arrays. This is the hot path, so it is made of functions."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import NDArray
+
+from restride.adapters.base import Arrays, Options, Order
+from restride.adapters.overlap import may_overlap, overlap_each_other
+from restride.adapters.registry import adapter_for
+from restride.adapters.transfer import Transfer, cached_by_memory
+from restride.engines.binding import native_engine
+from restride.engines.moves import Memory, Strided, operands_of
+from restride.engines.passes import Host
+from restride.engines.portable.namespace import run_steps
+from restride.plans.axes import inverse_permutation
+from restride.plans.casting import Casting, common_dtype
+from restride.plans.cost import sample_positions, string_cost
+from restride.plans.operands import Dims, DType, Group
+from restride.plans.plan import Request
+from restride.plans.steps import Join
+from restride.settings import Settings, current_settings
+
+ALIGNED_FROM = 64 << 10
+SURVEY_FROM = 16
+"""From this many operands, generated code looks them over."""
+
+HOST = Host()
+Empty = Callable[[Dims, DType], NDArray[Any]]
+
+
+def apply(request: Request, arrays: Arrays, options: Options, sources: Any = None) -> Arrays:
+    """`sources` is `describe(arrays)`, for a caller who has that already."""
+    sources = sources or describe(arrays)
+    out, dtype, casting, order = options
+    if dtype is not None:
+        dtype = np.dtype(dtype)
+    if out is None:
+        prepare = _prepared(len(sources))
+        return prepare(request, sources, None, dtype, casting, order, current_settings()).new(arrays)
+
+    views = writable_views(out)
+    targets = describe(views) if views else ()
+    prepare = _prepared(len(sources) + len(targets))
+    job = prepare(request, sources, targets, dtype, casting, order, current_settings())
+    if len(views) > 1 and overlap_each_other(views):
+        raise ValueError("the arrays of out overlap each other; give each its own memory")
+    if any([may_overlap(view, arrays, job.widest_item) for view in views]):
+        for view, result in zip(views, apply(request, arrays, job.options_without_out), strict=True):
+            view[...] = result
+    else:
+        job.fill(arrays, views)
+    return out
+
+
+def writable_views(out: Arrays) -> Arrays:
+    views = tuple([x if type(x) is ndarray else adapter_for(type(x)).writable_view(x) for x in out])
+    if not all([view.flags.writeable for view in views]):
+        raise ValueError("out is read-only; pass a writable array, or drop out=")
+    return views
+
+
+def describe(arrays: Arrays) -> Any:
+    """The fields of a `Memory`, as bare tuples for speed. None if not all are plain arrays."""
+    first = arrays[0]
+    if len(arrays) == 1 and type(first) is ndarray:
+        return ((first.shape, first.dtype, first.strides, 1),)
+    surveys = len(arrays) >= SURVEY_FROM and current_settings().engine != "array_api"
+    engine = native_engine() if surveys else None
+    runs: list[tuple[Any, ...]] = []
+    start, last = 0, None
+    while start < len(arrays):
+        if type(array := arrays[start]) is not ndarray:
+            return None
+        end = engine.run_end(arrays, start) if engine else start + 1
+        layout = array.shape, array.dtype, array.strides
+        runs.append((*layout, end - start + (runs.pop()[3] if layout == last else 0)))
+        start, last = end, layout
+    return tuple(runs)
+
+
+def empty_function(nbytes: int, dtype: DType, settings: Settings) -> Empty:
+    """How to allocate a C-ordered result of this size."""
+    if nbytes < ALIGNED_FROM:
+        return np.empty
+    if settings.engine != "array_api" and (engine := native_engine()):
+        aligned: Empty = engine.aligned_empty()
+        return aligned
+    return np.empty if dtype.hasobject else _empty_view
+
+
+def _empty_view(dims: Dims, dtype: DType) -> NDArray[Any]:
+    memory = np.empty(prod(dims) * dtype.itemsize + 63, np.uint8)
+    return ndarray(dims, dtype, memory, -memory.ctypes.data % 64)
+
+
+def _empty_in_order(empty: Empty, axes: list[int], dims: Dims, dtype: DType) -> NDArray[Any]:
+    return empty(tuple(dims[axis] for axis in axes), dtype).transpose(inverse_permutation(axes))
+
+
+class _Job:
+    """A `Transfer`, with what NumPy needs to allocate its results and to stand in for its moves."""
+
+    def __init__(
+        self,
+        request: Request,
+        source_fields: Any,
+        out_fields: Any,
+        dtype: DType | None,
+        casting: Casting,
+        order: Order,
+        settings: Settings,
+    ) -> None:
+        sources: Memory = tuple(map(Strided._make, source_fields))
+        out = None if out_fields is None else tuple(map(Strided._make, out_fields))
+        dtypes = {run.dtype for run in sources}
+        # Promotion would swap bytes or close a record's gaps, which an `out` may not want.
+        as_they_are = out is not None and {run.dtype for run in out} == dtypes
+        if dtype is not None or (request.promotes and not (as_they_are and len(dtypes) == 1)):
+            dtype = common_dtype(operands_of(sources), dtype)
+        self.transfer = Transfer(request, sources, out, dtype, casting, order, settings)
+        self.widest_item = max([dtype.itemsize for dtype in dtypes])
+        self.options_without_out = Options(None, sources[0].dtype if dtype is None else dtype, casting)
+        self._allocations: list[tuple[Empty, Dims, DType]] = []
+        for run in self.transfer.destinations if out is None else ():
+            self._allocations += [(self._empty_for(run, settings), run.dims, run.dtype)] * run.repeat
+        # Equal dtypes share a job but can differ in metadata, which a plain move should keep.
+        self._keeps_dtype = len(dtypes | {run.dtype for run in self.transfer.destinations}) == 1 and dtype is None
+
+    @staticmethod
+    def _empty_for(run: Strided, settings: Settings) -> Empty:
+        empty = empty_function(run.nbytes // max(1, run.repeat), run.dtype, settings)
+        if run.strides == Strided.dense(Group(run.dims, run.dtype)).strides:
+            return empty
+        axes = sorted(range(len(run.dims)), key=lambda axis: -run.strides[axis])
+        return partial(_empty_in_order, empty, axes)
+
+    def new(self, arrays: Arrays) -> Arrays:
+        kept = arrays[0].dtype if self._keeps_dtype else None
+        results = tuple(
+            [empty(dims, dtype if kept is None else kept) for empty, dims, dtype in self._allocations]
+        )
+        if self.transfer.moves is None:
+            for result in results:
+                if result.dtype.names and not result.dtype.hasobject:
+                    # Assignment skips a record's gaps, which must not show stale memory.
+                    result.view(f"V{result.itemsize}")[...] = b""
+        self.fill(arrays, results)
+        return results
+
+    def fill(self, arrays: Arrays, results: Arrays) -> None:
+        if (moves := self.transfer.moves) is not None:
+            moves.run(arrays, results, HOST)
+            return
+        for result, values in zip(results, run_steps(self.transfer.plan, arrays, np), strict=True):
+            result[...] = values
+
+
+_prepared = cached_by_memory(_Job)
+
+
+def explain(request: Request, arrays: Arrays, options: Options) -> list[str]:
+    out = None if options.out is None else describe(writable_views(options.out))
+    transfer = _Job(request, describe(arrays), out, *options[1:], current_settings()).transfer
+    lines = ["NumPy runs each step, on one thread"]
+    if transfer.moves is not None:
+        lines = transfer.moves.explain(HOST)
+    joins = [step for step in transfer.plan.steps if isinstance(step, Join)]
+    if joins:
+        dtype = transfer.plan.outputs[0].dtype
+        cost = _string_cost(arrays, joins[0].axis) if dtype.kind in "OT" else dtype.itemsize
+        lines.append(f"  cost: {cost} for each element")
+    return lines
+
+
+def _string_cost(arrays: Arrays, axis: int) -> int:
+    samples = chain.from_iterable(
+        array.flat[sample_positions(prod(array.shape[:axis]), prod(array.shape[axis:]))]
+        for array in arrays
+    )
+    encoded = (x.encode(errors="replace") if isinstance(x, str) else x for x in samples)
+    return string_cost(len(item) for item in encoded if isinstance(item, bytes))

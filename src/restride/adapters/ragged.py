@@ -1,0 +1,57 @@
+"""Concats of dense NumPy arrays of differing lengths, with no Python work for each operand."""
+
+from functools import lru_cache
+from math import prod
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restride.adapters.base import Arrays, Options
+from restride.adapters.ndarray import HOST, SURVEY_FROM, empty_function
+from restride.adapters.overlap import may_overlap
+from restride.engines.binding import native_engine
+from restride.engines.passes import Pass
+from restride.plans.axes import with_size
+from restride.settings import Isa, current_settings
+
+
+def concat_ragged(arrays: Arrays, axis: int, options: Options) -> NDArray[Any] | None:
+    """The result, or None where a plan is the better route, or has an error to report."""
+    first, settings = arrays[0], current_settings()
+    if len(arrays) < SURVEY_FROM or options[1:] != (None, "same_kind", "C"):
+        return None
+    dtype = first.dtype
+    is_canonical = dtype.isnative and not dtype.hasobject and dtype.names is None
+    if not (is_canonical and -first.ndim <= axis < first.ndim) or settings.engine == "array_api":
+        return None
+    engine = native_engine()
+    if engine is None or engine.run_end(arrays, 0) == len(arrays):
+        return None
+
+    axis %= first.ndim
+    rows, slice_bytes = prod(first.shape[:axis]), prod(first.shape[axis + 1 :]) * dtype.itemsize
+    starts = np.empty(len(arrays) + 1, np.int64)
+    row_bytes = engine.row_starts(arrays, axis, slice_bytes, starts)
+    if row_bytes <= 0 or not rows:
+        return None
+    dims = with_size(first.shape, axis, row_bytes // slice_bytes)
+    if options.out is None:
+        result = empty_function(rows * row_bytes, dtype, settings)(dims, dtype)
+    else:
+        (result,) = options.out
+        fits = type(result) is np.ndarray and (result.shape, result.dtype) == (dims, dtype)
+        if not (fits and result.flags.c_contiguous and result.flags.writeable):
+            return None
+        if may_overlap(result, arrays, dtype.itemsize):
+            return None
+    program = _program(engine, len(arrays), rows, row_bytes, settings.isa)
+    program.run((*arrays, starts), (result,), HOST)
+    return result
+
+
+@lru_cache(maxsize=64)
+def _program(engine: ModuleType, count: int, rows: int, row_bytes: int, isa: Isa) -> Pass:
+    program: Pass = engine.ragged_program(count, rows, row_bytes, isa)
+    return program

@@ -1,0 +1,73 @@
+"""Find the adapter for an array's type, loading it on first use."""
+
+from functools import lru_cache
+
+from restride.adapters.base import Adapter, Arrays, Options
+from restride.forking import import_late
+from restride.plans.plan import Request
+
+_registered: dict[type, Adapter] = {}
+
+_MODULES = {
+    "numpy.ma": "restride.adapters.masked",
+    "torch": "restride_torch",
+    "jax": "restride_jax",
+    "jaxlib": "restride_jax",
+    "dask.array": "restride_dask",
+}
+"""For types from these packages, the module whose `ADAPTER` serves them."""
+
+
+def register_adapter(array_type: type, adapter: Adapter) -> None:
+    """Send arrays of this type, and of its subclasses, to `adapter`."""
+    _registered[array_type] = adapter
+    adapter_for.cache_clear()
+
+
+@lru_cache(maxsize=256)
+def adapter_for(array_type: type) -> Adapter:
+    for base in array_type.__mro__:
+        if base in _registered:
+            return _registered[base]
+        for package, module in _MODULES.items():
+            if f"{base.__module__}.".startswith(f"{package}.") and _is_array(base):
+                return _load(module)
+        if base.__module__.partition(".")[0] in ("pandas", "xarray"):
+            raise TypeError(
+                f"a {array_type.__name__} has labels, which would be lost; "
+                "pass its .to_numpy(), or use its own methods"
+            )
+    from_numpy = any(base.__module__ == "numpy" for base in array_type.__mro__)
+    if hasattr(array_type, "__array_namespace__") and not from_numpy:
+        return _load("restride.adapters.array_api")
+    return _load("restride.adapters.array_like")
+
+
+def _is_array(kind: type) -> bool:
+    return hasattr(kind, "shape")
+
+
+def _load(module: str) -> Adapter:
+    adapter: Adapter = import_late(module).ADAPTER
+    return adapter
+
+
+def common_adapter(arrays: Arrays) -> Adapter:
+    types = list(dict.fromkeys(map(type, arrays)))
+    adapter = adapter_for(types[0])
+    for kind in types[1:]:
+        other = adapter_for(kind)
+        if other.takes(adapter):
+            adapter = other
+        elif not adapter.takes(other):
+            number = [*map(type, arrays)].index(kind)
+            raise TypeError(
+                f"operand {number} belongs to {other.name}, but operand 0 to {adapter.name}; "
+                "convert them to one library first"
+            )
+    return adapter
+
+
+def dispatch(request: Request, arrays: Arrays, options: Options) -> Arrays:
+    adapter = adapter_for(type(arrays[0])) if len(arrays) == 1 else common_adapter(arrays)
+    return adapter.apply(request, arrays, options)

@@ -1,0 +1,123 @@
+"""The method: one process, warm, results checked first, and the least of several runs."""
+
+from collections.abc import Mapping, Sequence
+from math import inf
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import restride as rs
+from restride.bench.cases import Array, Case
+from restride.bench.contenders import Call, as_tensors, our_call, peer_call, result_bytes
+
+BURST = 0.03
+"""Seconds in which one contender runs alone. The threads of the last one spin for part of it."""
+SAMPLE = 0.0005
+
+
+class Measurement(NamedTuple):
+    """Times are in seconds."""
+
+    case: Case
+    nbytes: int
+    ours: float
+    peers: dict[str, float]
+    into_out: float | None
+    plain_copy: float | None
+
+    @property
+    def gain(self) -> float | None:
+        """The fastest peer's time over ours, both allocating."""
+        return min(self.peers.values()) / self.ours if self.peers else None
+
+    @property
+    def copy(self) -> float | None:
+        """The fastest plain copy's time over ours with `out=`."""
+        return self.plain_copy / self.into_out if self.plain_copy and self.into_out else None
+
+
+def measure(
+    case: Case,
+    interface: str = "numpy",
+    peers: Sequence[str] = ("numpy",),
+    *,
+    rounds: int = 3,
+    aligned_out: bool = False,
+) -> Measurement | None:
+    """None where the interface cannot express the case."""
+    arrays = case.inputs()
+    ours, reference = our_call(interface, case, arrays), peer_call("numpy", case, arrays)
+    if ours is None or reference is None:
+        return None
+    expected = reference()
+    calls = {peer: call for peer in peers if (call := peer_call(peer, case, arrays))}
+    calls["ours"] = ours
+    if interface in ("numpy", "plan"):
+        out = _like(expected, aligned_out)
+        calls["out"] = our_call(interface, case, arrays, out) or ours
+    expected = result_bytes(expected)
+    for name, call in calls.items():
+        if not all(map(np.array_equal, result_bytes(call()), expected)):
+            raise AssertionError(f"{name} gave a wrong result for {case}")
+
+    nbytes = sum(part.size for part in expected)
+    del expected
+    copies = {}
+    if "out" in calls:
+        copies = _plain_copies(max(nbytes, (nbytes + _bytes_read(arrays)) // 2), "torch" in peers)
+    times = least_times({**calls, **copies}, rounds)
+    return Measurement(
+        case,
+        nbytes,
+        times["ours"],
+        {peer: times[peer] for peer in peers if peer in times},
+        times.get("out"),
+        min((times[name] for name in copies), default=None),
+    )
+
+
+def least_times(calls: Mapping[str, Call], rounds: int = 3) -> dict[str, float]:
+    """The contenders take turns, so that a noisy moment cannot favour one."""
+    least = dict.fromkeys(calls, inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            deadline = perf_counter() + BURST
+            while perf_counter() < deadline:
+                repeats = range(max(1, int(SAMPLE / least[name])))
+                start = perf_counter()
+                for _ in repeats:
+                    call()
+                least[name] = min(least[name], (perf_counter() - start) / len(repeats))
+    return least
+
+
+def _like(expected: Any, aligned: bool) -> Any:
+    if isinstance(expected, list):
+        return [_like(part, aligned) for part in expected]
+    return rs.copy(expected) if aligned else expected.copy()
+
+
+def _bytes_read(arrays: list[Array]) -> int:
+    """In whole cache lines, which a stepped view uses only in part."""
+    first = arrays[0]
+    steps = [abs(step) for size, step in zip(first.shape, first.strides, strict=True) if size > 1]
+    return len(arrays) * first.size * max(first.itemsize, min([64, *steps]))
+
+
+def _plain_copies(nbytes: int, with_torch: bool) -> dict[str, Call]:
+    source = rs.copy(np.ones(nbytes, np.uint8))
+    destination = rs.copy(source)
+
+    def on_one_thread() -> None:
+        with rs.config(threads=1):
+            rs.copy(source, out=destination)
+
+    copies: dict[str, Call] = {
+        "memmove": lambda: np.copyto(destination, source),
+        "streaming": lambda: rs.copy(source, out=destination),
+        "streaming on one thread": on_one_thread,
+    }
+    if with_torch and (tensors := as_tensors([source, destination])):
+        copies["copy_"] = lambda: tensors[1].copy_(tensors[0])
+    return copies

@@ -1,0 +1,126 @@
+"""Write a schedule as the words that the generated code reads."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from restride.engines.moves import Loop, split_address
+from restride.engines.native.compiler import Generator, compiled
+from restride.engines.native.ir import LINE, WORD_BYTES, size_of
+from restride.engines.native.kernels.drain import drain
+from restride.engines.native.kernels.items import converted_items, items, splat
+from restride.engines.native.kernels.pieces import pieces
+from restride.engines.native.kernels.shuffle import shuffle
+from restride.engines.native.kernels.tile import tile
+from restride.engines.native.records import (
+    LoopRecord,
+    MoveRecord,
+    SideRecord,
+    SpanRecord,
+    StreamRecord,
+)
+from restride.engines.native.schedule import Schedule, Side
+from restride.engines.native.targets import Target
+
+KERNELS: dict[str, Generator] = {
+    kernel.__name__: kernel for kernel in (converted_items, items, pieces, shuffle, splat, tile)
+}
+
+
+def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecord, list[int]]:
+    """The move's record, and all of its words."""
+    arranged, along, across = plan.arrangement, plan.along, plan.across
+    along_loops = [] if arranged.streams else list(map(_loop, along.loops))
+    across_loops = list(map(_loop, across.loops or [Loop(1, 0, 0)]))
+    grid = _grid(plan)
+    streams = [StreamRecord(*split_address(offset), step) for offset, step in arranged.streams]
+    along_at = size_of(MoveRecord) + 2 * size_of(SideRecord)
+    across_at = along_at + len(along_loops) * size_of(LoopRecord)
+    grid_at = across_at + len(across_loops) * size_of(LoopRecord)
+    streams_at = grid_at + len(grid) * size_of(LoopRecord)
+
+    kernel = drainer = pitch = 0
+    source_unit = destination_unit = 1
+    if arranged.kernel:
+        kernel = compiled(KERNELS[arranged.kernel], target, **arranged.choices)
+    if plan.conversion:
+        drainer = compiled(drain, target, conversion=plan.conversion, streaming=plan.streaming)
+        source_unit, destination_unit = (scalar.size for scalar in plan.conversion)
+        if kernel:
+            pitch = _pitch(plan)
+    # The table of operands starts with a zero, from which constants count their addresses.
+    source_operand, source_offset = split_address(arranged.source)
+    destination_operand, destination_offset = split_address(arranged.destination)
+    _, source_step, step = arranged.along[0]
+    details = arranged.details
+    segments = -(-across.longest // plan.segment)
+    ahead = segments * (len(streams) or along.longest) if plan.prefetches else 0
+
+    record = MoveRecord(
+        size=streams_at + len(streams) * size_of(StreamRecord),
+        block_count=plan.block_count,
+        grid=grid_at,
+        grid_count=len(grid),
+        source_operand=1 + source_operand,
+        source_offset=source_offset,
+        destination_operand=1 + source_count + destination_operand,
+        destination_offset=destination_offset,
+        kernel=kernel,
+        details=details if isinstance(details, int) else details.address,
+        item=arranged.item,
+        source_step=source_step if streams else 0,
+        destination_step=step,
+        least_along=arranged.least_along,
+        least_across=arranged.least_across,
+        piece=plan.piece,
+        strip=plan.strip,
+        segment=plan.segment,
+        drain=drainer,
+        drain_quota=plan.strip * plan.piece * step if drainer else 0,
+        source_unit=source_unit,
+        destination_unit_shift=destination_unit.bit_length() - 1,
+        pitch=pitch,
+        phase_mask=LINE - 1 if plan.shifts else 0,
+        overlap=plan.overlap,
+        prefetches=plan.prefetches,
+        across_step=arranged.across[0].source if arranged.across and not streams else 0,
+        streams=streams_at,
+        stream_count=len(streams),
+        table_bytes=_lines(max(across.longest, 0 if streams else along.longest) * WORD_BYTES),
+        queue_bytes=_lines((plan.strip + 1) * size_of(SpanRecord)),
+        prefetch_bytes=_lines((ahead + 1) * size_of(SpanRecord)),
+        staging_bytes=_lines(plan.strip * pitch),
+    )
+    sides = _side(along, along_at, along_loops), _side(across, across_at, across_loops)
+    parts: Iterable[tuple[int, ...]] = record, *sides, *along_loops, *across_loops, *grid, *streams
+    return record, list(chain.from_iterable(parts))
+
+
+def _loop(loop: Loop) -> LoopRecord:
+    source_operand, source = split_address(loop.source)
+    destination_operand, destination = split_address(loop.destination)
+    return LoopRecord(loop.extent, source, destination, source_operand, destination_operand)
+
+
+def _side(side: Side, place: int, loops: list[LoopRecord]) -> SideRecord:
+    period, source, destination = side.total, 0, 0
+    if loops and not (loops[-1].source_operand or loops[-1].destination_operand):
+        period, source, destination = side.total // loops[-1].extent, *loops[-1][1:3]
+    counts = len(loops), side.total, side.block, side.count - 1
+    return SideRecord(place, *counts, period, source, destination)
+
+
+def _grid(plan: Schedule) -> list[LoopRecord]:
+    return [
+        _loop(loop) if isinstance(loop, Loop) else LoopRecord(loop[1], 0, 0, 0, 0, **{loop[0]: 1})
+        for loop in plan.grid
+    ]
+
+
+def _pitch(plan: Schedule) -> int:
+    row = plan.along.longest * plan.arrangement.item
+    # Whole rows lie end to end, as they may in the destination. Others avoid cache conflicts.
+    return row if plan.along.count == 1 and row % 1024 else _lines(row) | LINE
+
+
+def _lines(size: int) -> int:
+    return size + -size % LINE

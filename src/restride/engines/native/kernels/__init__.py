@@ -1,0 +1,1 @@
+"""Generators for the kernels. Each is specialised by item size and kind, never by shape."""

@@ -1,0 +1,150 @@
+"""Programs: the moves of one pass, ready to run on any operands that lie the same way."""
+
+import ctypes
+from array import array
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from restride.engines.moves import OPERAND, Loop, Move, merged
+from restride.engines.native.arrange import Arrangement, Stream, arrange, arrange_together
+from restride.engines.native.compiler import compiled
+from restride.engines.native.conversions import COPY, Conversion, conversion_between
+from restride.engines.native.encode import encode
+from restride.engines.native.records import ProgramRecord
+from restride.engines.native.runtime import entry, pool
+from restride.engines.native.runtime.objects import builtin
+from restride.engines.native.runtime.walk import scratch_bytes
+from restride.engines.native.schedule import Schedule, schedule
+from restride.engines.native.targets import Target, target_for
+from restride.engines.passes import Host, Pass
+from restride.settings import Isa
+from restride.shapes import partition
+
+THREAD_FROM = 512 << 10
+"""Each thread needs this many bytes to repay its waking."""
+PARTITION = 128 << 10
+LONGEST_PARTITION = 16 << 20
+ROUND = 512 << 20
+"""About the most bytes that are moved between two checks for Ctrl-C."""
+
+
+@cache
+def _own_launcher() -> int:
+    return compiled(pool.launch)
+
+
+class Program(Pass):
+    def __init__(
+        self,
+        arranged: Sequence[tuple[Arrangement, Conversion, int]],
+        source_count: int,
+        destination_count: int,
+        target: Target,
+        constants: object = None,
+    ) -> None:
+        """`arranged` holds each move's arrangement, conversion and bytes written."""
+        self.nbytes = sum([size for _, _, size in arranged])
+        self.most_threads = max(1, self.nbytes // THREAD_FROM)
+        wanted = max(1, self.nbytes // PARTITION)
+        interleaved = sum([not arrangement.contiguous for arrangement, _, _ in arranged]) > 1
+        self.schedules = [
+            schedule(arrangement, conversion, self.nbytes, max(256, size // wanted) if interleaved else PARTITION)
+            for arrangement, conversion, size in arranged
+        ]
+        blocks = max([plan.block_count for plan in self.schedules], default=1)
+        self.partitions = len(partition((blocks,), wanted, even=True)) if wanted > 1 else 1
+        shares_sources = source_count < len(arranged)
+        fewest = self.nbytes // LONGEST_PARTITION + 1
+        if interleaved or shares_sources:
+            fewest = self.partitions
+
+        moves = [encode(plan, source_count, target) for plan in self.schedules]
+        header = ProgramRecord(
+            move_count=len(moves),
+            operand_count=1 + source_count + destination_count,
+            scratch_bytes=max([scratch_bytes(record) for record, _ in moves], default=0),
+            fewest_partitions=fewest,
+            most_partitions=self.partitions,
+            round_partitions=fewest * ROUND // (self.nbytes + 1) if self.nbytes > ROUND else 1 << 32,
+        )
+        words = array("q", header)
+        for _, move_words in moves:
+            words.fromlist(move_words)
+        self.code = words.tobytes()
+        """Valid for as long as this object lives: it points to constants and patterns."""
+        self._constants = constants
+        self._run = builtin(entry.run)
+
+    def run(self, sources: tuple[Any, ...], destinations: tuple[Any, ...], host: Host) -> None:
+        if self.most_threads == 1:
+            self._run(self.code, sources, destinations, 1, 0)
+        else:
+            threads = min(self.most_threads, host.threads())
+            self._run(self.code, sources, destinations, threads, host.launcher() or _own_launcher())
+
+    def explain(self, host: Host) -> list[str]:
+        lines = [f"native engine, {self.nbytes:,} bytes written"]
+        for plan in self.schedules[:8]:
+            lines += _explained(plan)
+        if len(self.schedules) > 8:
+            lines.append(f"  and {len(self.schedules) - 8} more moves")
+        threads = min(self.most_threads, host.threads())
+        return [*lines, f"  partitions: up to {self.partitions}; threads: {threads}"]
+
+
+def program_for(
+    moves: Sequence[Move], source_count: int, destination_count: int, isa: Isa
+) -> Program | None:
+    """None where the kernels lack one of the casts."""
+    target = target_for(isa)
+    counts = source_count, destination_count
+    sizes = [move.items * move.destination_dtype.itemsize for move in moves]
+    if 1 < len(moves) <= 16 and (together := arrange_together(moves, target)):
+        return Program([(together, COPY, sum(sizes))], *counts, target)
+
+    arranged, constants = [], []
+    for move, size in zip(moves, sizes, strict=True):
+        if move.constant is not None:
+            constants.append(ctypes.create_string_buffer(move.constant))
+            move = move._replace(source=ctypes.addressof(constants[-1]) - OPERAND)
+        conversion: Conversion | None = COPY
+        old, new = move.source_dtype.itemsize, move.destination_dtype.itemsize
+        if move.casts:
+            conversion = conversion_between(move.source_dtype, move.destination_dtype, target)
+        if conversion is None:
+            return None
+        if move.casts and move.source_dtype.kind == "c":
+            old, new = old // 2, new // 2
+            move = move._replace(loops=merged([*move.loops, Loop(2, old, new)]))
+        arrangement = arrange(move, old, new, target)
+        if arrangement.kernel == "converted_items":
+            arrangement.choices["conversion"] = conversion
+        arranged.append((arrangement, conversion, size))
+    return Program(arranged, *counts, target, constants)
+
+
+def ragged_program(count: int, rows: int, row_bytes: int, isa: Isa) -> Program:
+    """Joins `count` dense matrices. A table of where each starts follows them as a source."""
+    along, across = [Loop(row_bytes, 0, 1)], [Loop(rows, 0, row_bytes)]
+    arranged = Arrangement("pieces", {}, 0, 0, 1, along, across, (), [Stream(0, 0)], details=count)
+    return Program([(arranged, COPY, rows * row_bytes)], count + 1, 1, target_for(isa))
+
+
+def _explained(plan: Schedule) -> list[str]:
+    arranged = plan.arrangement
+    choices = ", ".join(
+        f"{name}={value.width if name == 'permute' else value}"
+        for name, value in arranged.choices.items()
+    )
+    stores = "streaming" if plan.streaming else "cached"
+    cast = "" if plan.conversion in (None, COPY) else f", casting {plan.conversion}"
+    groups = {"outer": plan.outer, "across": plan.across.loops, "along": plan.along.loops}
+    loops = [f"{name} {' '.join(map(str, some[::-1]))}" for name, some in groups.items() if some]
+    return [
+        f"  loops (extent, source stride, destination stride): {'; '.join(loops)}",
+        f"  kernel: {f'{arranged.kernel}({choices})' if arranged.kernel else 'runs'}{cast}, "
+        f"{stores} stores",
+        f"  blocks: {plan.block_count}, of {plan.across.block} rows by {plan.along.block} "
+        f"items of {arranged.item} bytes",
+    ]

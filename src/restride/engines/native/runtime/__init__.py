@@ -1,0 +1,1 @@
+"""Generators for the code around the kernels: walking blocks, threads, and calls from Python."""

@@ -1,0 +1,69 @@
+"""The processors that kernels are generated for."""
+
+from functools import cache
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+from restride.settings import Isa
+
+
+class Permute(NamedTuple):
+    """An instruction that picks lanes of one vector by indices known only at run time."""
+
+    intrinsic: str
+    width: int
+    lane: int
+    zeroes: bool
+    """Whether a negative index gives zero."""
+
+
+_PERMUTES = {
+    "avx512vbmi": Permute("llvm.x86.avx512.permvar.qi.512", 64, 1, False),
+    "avx512f": Permute("llvm.x86.avx512.permvar.si.512", 64, 4, False),
+    "avx2": Permute("llvm.x86.avx2.permd", 32, 4, False),
+    "ssse3": Permute("llvm.x86.ssse3.pshuf.b.128", 16, 1, True),
+    "neon": Permute("llvm.aarch64.neon.tbl1.v16i8", 16, 1, True),
+}
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    features: frozenset[str]
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def permutes(self) -> list[Permute]:
+        """Widest first."""
+        return [permute for name, permute in _PERMUTES.items() if name in self.features]
+
+    @property
+    def converts_float16(self) -> bool:
+        return not self.features.isdisjoint({"f16c", "neon"})
+
+
+AARCH64 = Target("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
+
+_X86_LEVELS = {
+    "sse2": frozenset({"sse2"}),
+    "avx2": frozenset({"sse2", "ssse3", "avx", "avx2", "f16c"}),
+}
+
+
+@cache
+def target_for(isa: Isa) -> Target:
+    triple = llvm.get_process_triple()
+    if triple.startswith(("aarch64", "arm64")):
+        host = AARCH64._replace(triple=triple)
+    else:
+        present = frozenset(name for name, on in llvm.get_host_cpu_features().items() if on)
+        host = Target(triple, llvm.get_host_cpu_name(), present)
+    if isa == "host":
+        return host
+    if not _X86_LEVELS[isa] <= host.features:
+        raise ValueError(f"this processor ({host.cpu}) cannot run isa={isa!r}; use 'host'")
+    return Target(triple, "x86-64" if isa == "sse2" else "haswell", _X86_LEVELS[isa])

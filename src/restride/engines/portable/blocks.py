@@ -1,0 +1,126 @@
+"""Run moves on plain CPU memory as NumPy assignments, each small enough to stay in the cache."""
+
+import contextvars
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restride.engines.moves import Loop, Move, split_address
+from restride.engines.passes import Host, Pass
+from restride.forking import import_late
+from restride.plans.operands import DType
+from restride.shapes import partition
+
+BLOCK = 512 << 10
+THREAD_FROM = 2 << 20
+PARTITIONS_PER_THREAD = 4
+
+Array = NDArray[Any]
+
+
+class Blocks(Pass):
+    def __init__(self, moves: Sequence[Move]) -> None:
+        self.moves = moves
+        self.nbytes = sum(move.items * move.destination_dtype.itemsize for move in moves)
+
+    def run(self, sources: tuple[Any, ...], destinations: tuple[Any, ...], host: Host) -> None:
+        for move in self.moves:
+            copy = host.cast if move.casts else np.copyto
+            for source, destination in _views(move, sources, destinations):
+                _copy_in_blocks(copy, destination, source, host)
+
+    def explain(self, host: Host) -> list[str]:
+        loops = [f"  loops: {' '.join(map(str, move.loops))}" for move in self.moves[:8]]
+        return [
+            f"portable engine, {self.nbytes:,} bytes written",
+            *loops,
+            f"  kernel: the library's own assignment, in blocks of {BLOCK:,} bytes",
+            f"  partitions: up to {PARTITIONS_PER_THREAD} for each of {host.threads()} threads",
+        ]
+
+
+def view_of(operand: Any, offset: int, dims: Sequence[int], strides: Sequence[int], dtype: DType) -> Array:
+    """An array over memory that someone else keeps alive, given as an array or an address."""
+    address = operand if isinstance(operand, int) else operand.ctypes.data
+    interface = {
+        "version": 3,
+        "data": (address + offset, False),
+        "shape": tuple(dims),
+        "strides": tuple(strides),
+        "typestr": f"V{dtype.itemsize}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
+
+
+def _views(
+    move: Move, sources: tuple[Any, ...], destinations: tuple[Any, ...]
+) -> Iterator[tuple[Array, Array]]:
+    """A pair of views for each operand that the move visits."""
+    tables = [loop for loop in move.loops if any(split_address(step)[0] for step in loop[1:])]
+    loops = [loop for loop in move.loops if loop not in tables] or [Loop(1, 0, 0)]
+    dims, source_strides, strides = zip(*loops, strict=True)
+    old, new = move.source_dtype, move.destination_dtype
+    if not move.casts:
+        old = new = np.dtype(f"u{old.itemsize}" if old.itemsize in (1, 2, 4, 8) else f"V{old.itemsize}")
+    if move.constant is not None:
+        sources = (np.frombuffer(move.constant, np.uint8),)
+    for index in product(*(range(loop.extent) for loop in tables)):
+        steps = list(zip(index, tables, strict=True))
+        number, offset = split_address(move.source + sum(i * loop.source for i, loop in steps))
+        source = view_of(sources[number], offset, dims, source_strides, old)
+        number, offset = split_address(move.destination + sum(i * loop.destination for i, loop in steps))
+        yield source, view_of(destinations[number], offset, dims, strides, new)
+
+
+def _copy_in_blocks(copy: Any, destination: Array, source: Array, host: Host) -> None:
+    block = _block_dims(source)
+    grid = tuple(-(-size // step) for size, step in zip(source.shape, block, strict=True))
+    inner = min(range(source.ndim), key=lambda axis: abs(source.strides[axis]))
+    transposes = inner != source.ndim - 1 and source.shape[inner] >= 16 and prod(grid) > 1
+
+    def copy_piece(piece: tuple[slice, ...]) -> None:
+        staging = _staging_like(source, block) if transposes else None
+        for corner in product(*(range(span.start, span.stop) for span in piece)):
+            where = tuple(slice(i * step, (i + 1) * step) for i, step in zip(corner, block, strict=True))
+            part = source[where]
+            if staging is not None:
+                staged = staging[tuple(map(slice, part.shape))]
+                np.copyto(staged, part)
+                part = staged
+            copy(destination[where], part)
+
+    threads = 1 if destination.nbytes < THREAD_FROM else host.threads()
+    if threads == 1:
+        copy_piece(tuple(slice(0, count) for count in grid))
+        return
+    pieces = partition(grid, threads * PARTITIONS_PER_THREAD, even=True)
+    context = contextvars.copy_context()  # It holds the caller's np.errstate.
+    with import_late("concurrent.futures.thread").ThreadPoolExecutor(threads) as executor:
+        list(executor.map(lambda piece: context.copy().run(copy_piece, piece), pieces))
+
+
+def _block_dims(source: Array) -> list[int]:
+    """Double the sizes in turn, from the innermost axis of the destination and of the source."""
+    block = [1] * source.ndim
+    by_destination = range(source.ndim)[::-1]
+    by_source = sorted(by_destination, key=lambda axis: abs(source.strides[axis]))
+    while prod(block) * source.itemsize < BLOCK and tuple(block) != source.shape:
+        for order in by_destination, by_source:
+            for axis in order:
+                if block[axis] < source.shape[axis]:
+                    block[axis] = min(2 * block[axis], source.shape[axis])
+                    break
+    return block
+
+
+def _staging_like(source: Array, block: list[int]) -> Array:
+    """A block in the source's order. Its padded rows fall in different sets of the cache."""
+    order = sorted(range(source.ndim), key=lambda axis: -abs(source.strides[axis]))
+    dims = [block[axis] for axis in order]
+    dims[-1] += -(-64 // source.itemsize)
+    return np.empty(dims, source.dtype).transpose(np.argsort(order))

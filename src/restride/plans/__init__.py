@@ -1,0 +1,1 @@
+"""Planners and steps, as pure data: no arrays, no frameworks, no LLVM."""

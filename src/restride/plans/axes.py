@@ -1,0 +1,41 @@
+"""Checks on the axes that users name."""
+
+from collections.abc import Sequence
+from operator import index
+from typing import SupportsIndex
+
+from numpy.exceptions import AxisError
+
+AxesLike = SupportsIndex | Sequence[SupportsIndex]
+
+
+def as_axes(axes: AxesLike) -> tuple[int, ...]:
+    """One axis or several, as a tuple of plain integers."""
+    try:
+        return tuple(map(index, axes))  # type: ignore[arg-type]
+    except TypeError:
+        if isinstance(axes, SupportsIndex):
+            return (index(axes),)
+        raise TypeError(f"axes must be integers, got {axes!r}") from None
+
+
+def wrap_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise AxisError(axis, rank)
+    return axis % rank
+
+
+def wrap_distinct_axes(axes: tuple[int, ...], rank: int) -> tuple[int, ...]:
+    wrapped = tuple([wrap_axis(axis, rank) for axis in axes])
+    if len(set(wrapped)) < len(wrapped):
+        raise ValueError(f"repeated axis in {axes}; name each axis once")
+    return wrapped
+
+
+def inverse_permutation(axes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
+def with_size(dims: tuple[int, ...], axis: int, *sizes: int) -> tuple[int, ...]:
+    """`dims` with the size at `axis` replaced by any number of sizes."""
+    return (*dims[:axis], *sizes, *dims[axis + 1 :])

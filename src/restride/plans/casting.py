@@ -1,0 +1,81 @@
+"""Which casts are allowed, and which keep every value."""
+
+from itertools import takewhile
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from restride.plans.operands import DType, Operands, listed, operand_count
+
+Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+_CASTINGS = get_args(Casting)
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or dtype.name.startswith(("float", "bfloat"))
+
+
+def check_casts(operands: Operands, target: DType | None, casting: Casting) -> None:
+    if casting not in _CASTINGS:
+        raise ValueError(f"casting must be one of {_CASTINGS}, got {casting!r}")
+    number = 0
+    for _, dtype, repeat in operands:
+        if target is not None and dtype != target:
+            _check_cast(dtype, target, casting, number)
+        number += repeat
+
+
+def _check_cast(source: DType, target: DType, casting: Casting, operand: int) -> None:
+    """Apply NumPy's rule, but with bfloat16 and float8 counted as the floats that they are."""
+    judged = source, target
+    if casting == "same_kind":
+        judged = _float_as_float32(source), _float_as_float32(target)
+    if not np.can_cast(*judged, casting):
+        remedy = "; pass casting='unsafe' to allow it" if np.can_cast(*judged, "unsafe") else ""
+        raise TypeError(
+            f"cannot cast operand {operand} from {source} to {target} "
+            f"according to the rule {casting!r}{remedy}"
+        )
+
+
+def _float_as_float32(dtype: DType) -> DType:
+    return np.dtype(np.float32) if is_float(dtype) else dtype
+
+
+def keeps_values(source: DType, target: DType) -> bool:
+    # NumPy calls int64 to float64 safe, though it rounds.
+    if source.kind in "iu" and target.kind in "fc":
+        return np.can_cast(source, target) and source.itemsize < 8
+    return np.can_cast(source, target)
+
+
+def common_dtype(operands: Operands, dtype: DTypeLike | None = None) -> DType:
+    """NumPy's promotion of the operands, or `dtype` with any missing length filled in."""
+    dtypes = list(dict.fromkeys([group.dtype for group in operands]))
+    if dtype is not None:
+        target = np.dtype(dtype)
+        if target.subdtype:
+            raise TypeError(f"dtype={target} would add axes; pass the type of one element")
+        if target.itemsize and target.name not in ("datetime64", "timedelta64"):
+            return target
+        if any(old.hasobject or (old.kind in "SU" and target.kind in "mM") for old in dtypes):
+            raise TypeError(f"dtype={target.name} needs a length or unit, as in 'U10' or 'M8[s]'")
+        dtypes = [np.empty(0, old).astype(target).dtype for old in dtypes]
+    try:
+        return np.result_type(*dtypes)
+    except np.exceptions.DTypePromotionError:
+        odd = next(new for count, new in enumerate(dtypes, 1) if not _promote(dtypes[:count]))
+        number = operand_count(takewhile(lambda group: group.dtype != odd, operands))
+        raise np.exceptions.DTypePromotionError(
+            f"operand {number} is {odd}, which has no common type with those before it "
+            f"({listed(dtypes[: dtypes.index(odd)])}); pass dtype="
+        ) from None
+
+
+def _promote(dtypes: list[DType]) -> bool:
+    try:
+        np.result_type(*dtypes)
+    except np.exceptions.DTypePromotionError:
+        return False
+    return True

@@ -1,0 +1,55 @@
+"""The way from a public function to an adapter."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NoReturn
+
+from numpy import ndarray
+
+from restride.adapters import ndarray as numpy_arrays
+from restride.adapters.base import DEFAULTS, Array, Arrays, Options, Order
+from restride.adapters.registry import dispatch
+from restride.plans.casting import Casting
+from restride.plans.plan import Request
+
+TINY = 1024
+"""Up to this many items, NumPy finishes a move before we could look up its plan."""
+
+
+def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> Options:
+    if out is None and dtype is None and casting == "same_kind" and order == "C":
+        return DEFAULTS
+    return Options(out, dtype, casting, order)
+
+
+def run(request: Request, arrays: Arrays, given: Options) -> Arrays:
+    if type(arrays[0]) is ndarray and (sources := numpy_arrays.describe(arrays)):
+        return numpy_arrays.apply(request, arrays, given, sources)
+    return dispatch(request, arrays, given)
+
+
+def one_out(out: Array | None) -> Arrays | None:
+    return None if out is None else (out,)
+
+
+def many_outs(out: Iterable[Array] | None) -> Arrays | None:
+    if out is not None and not isinstance(out, list | tuple):
+        raise TypeError(f"out must be a list or tuple of arrays, got {type(out).__name__}")
+    return None if out is None else tuple(out)
+
+
+def as_operands(arrays: Iterable[Array], function: str) -> Arrays:
+    if isinstance(arrays, Mapping | set | frozenset | str):
+        raise TypeError(
+            f"{function} takes a sequence of arrays, got a {type(arrays).__name__}; "
+            "for dicts of arrays, see restride.tree"
+        )
+    operands = tuple(arrays)
+    if not operands:
+        raise ValueError(f"need at least one array to {function}")
+    return operands
+
+
+def refuse_keywords(function: str, keywords: Mapping[str, Any], remedy: str) -> NoReturn:
+    name = next(iter(keywords))
+    hint = f"; {remedy}" if name.startswith("dim") else ""
+    raise TypeError(f"{function}() got an unexpected keyword argument {name!r}{hint}")

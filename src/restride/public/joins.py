@@ -1,0 +1,119 @@
+"""Join many arrays into one."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from operator import index
+from typing import Any, Never, SupportsIndex
+
+import numpy as np
+from numpy import ndarray
+
+from restride.adapters.base import DEFAULTS, Array, Arrays, Order
+from restride.adapters.ragged import concat_ragged
+from restride.plans.casting import Casting
+from restride.plans.fill import Fill
+from restride.plans.joins import Block, Concat, Stack
+from restride.public.calls import TINY, as_operands, one_out, options, refuse_keywords, run
+from restride.settings import DEFAULT_SETTINGS, current_settings
+
+MAX_DEPTH = 64
+TINY_OPERAND = 4 * TINY
+
+_concat_request = lru_cache(maxsize=64)(Concat)
+_stack_request = lru_cache(maxsize=64)(Stack)
+
+
+def concat(
+    arrays: Iterable[Array],
+    axis: SupportsIndex | None = 0,
+    *,
+    out: Array | None = None,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+    order: Order = "C",
+    **torch_keywords: Never,
+) -> Array:
+    """Join arrays along an existing axis or, with `axis=None`, flatten and join them.
+
+    The operands may differ in strides and dtype. Their library chooses the common dtype, unless
+    `dtype` is given. The keywords are those of `transpose`.
+    """
+    if torch_keywords:
+        refuse_keywords("concat", torch_keywords, "pass axis=")
+    given = options(None if out is None else (out,), dtype, casting, order)
+    if given is DEFAULTS and type(arrays) in (list, tuple) and len(arrays) < 8:  # type: ignore[arg-type]
+        for x in arrays:
+            if type(x) is not ndarray or x.size > TINY_OPERAND or not x.dtype.isbuiltin:
+                break
+        else:
+            if current_settings() is DEFAULT_SETTINGS:
+                try:
+                    return np.concatenate(arrays, axis)  # type: ignore[call-overload]
+                except (TypeError, ValueError):
+                    pass  # The request below words the error better.
+
+    operands = as_operands(arrays, "concat")
+    axis = None if axis is None else index(axis)
+    if axis is not None and type(operands[0]) is ndarray:
+        result = concat_ragged(operands, axis, given)
+        if result is not None:
+            return result
+    return run(_concat_request(axis), operands, given)[0]
+
+
+def stack(
+    arrays: Iterable[Array],
+    axis: SupportsIndex = 0,
+    *,
+    pad: Any = None,
+    out: Array | None = None,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+    order: Order = "C",
+    **torch_keywords: Never,
+) -> Array:
+    """Join arrays of one shape along a new axis.
+
+    With `pad`, the shapes may differ: that value fills the end of each axis up to the largest
+    size. The other keywords are those of `transpose`.
+    """
+    if torch_keywords:
+        refuse_keywords("stack", torch_keywords, "pass axis=")
+    request = _stack_request(index(axis)) if pad is None else Stack(index(axis), Fill(pad))
+    return run(request, as_operands(arrays, "stack"), options(one_out(out), dtype, casting, order))[0]
+
+
+def block(
+    nested_lists: Any,
+    *,
+    out: Array | None = None,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+    order: Order = "C",
+) -> Array:
+    """Assemble an array from nested lists of blocks, in one pass, as `np.block` does.
+
+    The innermost lists join along the last axis, those around them along the one before, and so
+    on. The keywords are those of `transpose`.
+    """
+    blocks, list_lengths = _flattened(nested_lists)
+    return run(Block(list_lengths), blocks, options(one_out(out), dtype, casting, order))[0]
+
+
+def _flattened(nested: Any) -> tuple[Arrays, tuple[tuple[int, ...], ...]]:
+    level = [nested]
+    lengths: list[tuple[int, ...]] = []
+    while any(isinstance(item, list | tuple) for item in level):
+        for number, item in enumerate(level):
+            where = f"item {number} at depth {len(lengths)}"
+            if isinstance(item, tuple):
+                raise TypeError(f"{where} is a tuple; only lists can arrange blocks")
+            if not isinstance(item, list):
+                raise ValueError(f"{where} is a block among lists; nest all blocks equally deep")
+            if not item:
+                raise ValueError(f"{where} is an empty list; every list needs a block")
+        if len(lengths) == MAX_DEPTH:
+            raise ValueError(f"the lists are nested more than {MAX_DEPTH} deep")
+        lengths.append(tuple(map(len, level)))
+        level = [child for item in level for child in item]
+    return tuple(level), tuple(reversed(lengths))

@@ -1,0 +1,110 @@
+"""Reorder the axes of one array."""
+
+from functools import lru_cache
+from operator import index
+from typing import Any, Never, SupportsIndex
+
+from numpy import ndarray
+
+from restride.adapters.base import Array, Order
+from restride.plans.axes import AxesLike, as_axes
+from restride.plans.casting import Casting
+from restride.plans.transposes import Copy, MoveAxis, SwapAxes, Transpose
+from restride.public.calls import TINY, one_out, options, refuse_keywords, run
+from restride.settings import DEFAULT_SETTINGS, current_settings
+
+_COPY = Copy()
+_transpose_request = lru_cache(maxsize=256)(Transpose)
+
+
+def transpose(
+    x: Array,
+    axes: AxesLike | None = None,
+    *torch_axes: Never,
+    out: Array | None = None,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+    order: Order = "C",
+    **torch_keywords: Never,
+) -> Array:
+    """Copy `x` with its axes permuted: axis i of the result is axis `axes[i]` of `x`.
+
+    Args:
+        x: An array of NumPy, torch, JAX, dask or any array-API library, or an array-like.
+        axes: Every axis, once. The default reverses them.
+        out: Where to write the result. It must have the result's shape and dtype.
+        dtype: Cast to this dtype, in the same pass.
+        casting: NumPy's rule for which casts are allowed.
+        order: The result's order in memory: "C", "F", or "K" to keep that of `x`.
+
+    Returns:
+        `out`, or else new memory of the same library as `x`. It is never a view.
+    """
+    if torch_axes:
+        named = ", ".join(map(str, (axes, *torch_axes)))
+        raise TypeError(
+            f"transpose takes all axes as one tuple, as in transpose(x, ({named})); "
+            "to exchange two of them as torch does, call swapaxes(x, a, b)"
+        )
+    if torch_keywords:
+        refuse_keywords("transpose", torch_keywords, "pass axes=, or call swapaxes(x, a, b)")
+    if (
+        type(x) is ndarray
+        and x.size <= TINY
+        and out is dtype is None
+        and order == "C"
+        and casting == "same_kind"
+        and current_settings() is DEFAULT_SETTINGS
+        and x.dtype.isbuiltin
+    ):
+        try:
+            return x.transpose(axes).copy()  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            pass  # The request below words the error better.
+    request = _transpose_request(None if axes is None else as_axes(axes))
+    return run(request, (x,), options(one_out(out), dtype, casting, order))[0]
+
+
+permute_dims = transpose
+
+
+def swapaxes(
+    x: Array,
+    a: SupportsIndex,
+    b: SupportsIndex,
+    *,
+    out: Array | None = None,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+    order: Order = "C",
+) -> Array:
+    """Copy `x` with two axes exchanged. The keywords are those of `transpose`."""
+    request = SwapAxes(index(a), index(b))
+    return run(request, (x,), options(one_out(out), dtype, casting, order))[0]
+
+
+def moveaxis(
+    x: Array,
+    source: AxesLike,
+    destination: AxesLike,
+    *,
+    out: Array | None = None,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+    order: Order = "C",
+) -> Array:
+    """Copy `x` with some axes moved, and the rest in order. The keywords are those of `transpose`."""
+    request = MoveAxis(as_axes(source), as_axes(destination))
+    return run(request, (x,), options(one_out(out), dtype, casting, order))[0]
+
+
+def copy(
+    x: Array,
+    *,
+    out: Array | None = None,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+    order: Order = "C",
+) -> Array:
+    """Make any view dense: sliced, flipped or broadcast. The keywords are those of `transpose`."""
+    return run(_COPY, (x,), options(one_out(out), dtype, casting, order))[0]

@@ -1,0 +1,128 @@
+"""The choice of engine and of thread count."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from operator import index
+from typing import Literal, NamedTuple, get_args
+
+import threadpoolctl
+
+from restride.forking import import_late
+
+Engine = Literal["auto", "native", "array_api", "callback"]
+Isa = Literal["host", "avx2", "sse2"]
+
+
+class Settings(NamedTuple):
+    threads: int | None = None
+    engine: Engine = "auto"
+    isa: Isa = "host"
+
+
+DEFAULT_SETTINGS = Settings()
+_settings = ContextVar("restride_settings", default=DEFAULT_SETTINGS)
+current_settings = _settings.get
+
+_process_threads: int | None = None
+_thread_limit: int | None = None
+
+
+@contextmanager
+def config(
+    *, threads: int | None = None, engine: Engine | None = None, isa: Isa | None = None
+) -> Iterator[None]:
+    """Change settings within a `with` block, for this thread or task alone.
+
+    Args:
+        threads: The most threads that one call may use.
+        engine: "auto" picks the fastest route. "native" uses generated kernels even for tiny
+            arrays, and "array_api" never does. "callback" is JAX's route through Python.
+        isa: The instruction set of the kernels: "host", or on x86 the older "avx2" or "sse2".
+    """
+    outer = current_settings()
+    for name, value, choices in ("engine", engine, get_args(Engine)), ("isa", isa, get_args(Isa)):
+        if value is not None and value not in choices:
+            raise ValueError(f"{name} must be one of {choices}, got {value!r}")
+    threads = outer.threads if threads is None else _checked_count(threads)
+    inner = Settings(threads, engine or outer.engine, isa or outer.isa)
+    token = _settings.set(DEFAULT_SETTINGS if inner == DEFAULT_SETTINGS else inner)
+    try:
+        yield
+    finally:
+        _settings.reset(token)
+
+
+def set_threads(threads: int | None) -> None:
+    """Set the most threads that one call may use, for the process. None restores the default."""
+    global _process_threads
+    _process_threads = None if threads is None else _checked_count(threads)
+
+
+def thread_count(library_threads: int | None = None) -> int:
+    """The threads for a call made now, given the setting of the array's own library."""
+    threads = current_settings().threads or _unlimited_threads(library_threads)
+    return min(threads, _thread_limit or threads)
+
+
+def _unlimited_threads(library_threads: int | None = None) -> int:
+    return (
+        _process_threads
+        or _threads_from("RESTRIDE_NUM_THREADS")
+        or library_threads
+        or _in_dataloader_worker()
+        or _threads_from("OMP_NUM_THREADS")
+        or _cpu_count()
+    )
+
+
+def _checked_count(threads: int) -> int:
+    if index(threads) < 1:
+        raise ValueError(f"threads must be at least 1, got {threads}")
+    return index(threads)
+
+
+@cache
+def _threads_from(variable: str) -> int | None:
+    # OpenMP allows a list, with one count for each level of nesting.
+    text = os.environ.get(variable, "").partition(",")[0].strip()
+    if text.isdecimal() and int(text):
+        return int(text)
+    if text and variable.startswith("RESTRIDE"):
+        raise ValueError(f"{variable} must be a whole number from 1 up, got {text!r}")
+    return None
+
+
+def _in_dataloader_worker() -> bool:
+    worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return worker_info is not None and worker_info() is not None
+
+
+@cache
+def _cpu_count() -> int:
+    count: int = import_late("loky").cpu_count()
+    return count
+
+
+class _ThreadpoolctlController(threadpoolctl.LibController):  # type: ignore[misc]
+    user_api = internal_api = "restride"
+    # threadpoolctl finds pools by their shared library. We have none, so we borrow NumPy's.
+    filename_prefixes = ("_multiarray_umath",)
+
+    def get_num_threads(self) -> int:
+        return _thread_limit or _unlimited_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        global _thread_limit
+        # Leaving a `threadpool_limits` block sets the count that was read on entering it.
+        restoring = _thread_limit is not None and num_threads == _unlimited_threads()
+        _thread_limit = None if restoring else num_threads
+
+    def get_version(self) -> None:
+        return None
+
+
+threadpoolctl.register(_ThreadpoolctlController)
