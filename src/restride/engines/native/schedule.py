@@ -14,7 +14,9 @@ PREFETCH_FROM = 2 << 20
 
 TILED_BLOCK = 64 << 10
 """This block and the next, which is being prefetched, share the second-level cache."""
-TILED_ROW = 512
+TILED_ROW = 256
+SIDE = {}
+WHOLE = 768
 LINEAR_BLOCK = 16 << 10
 LINEAR_ROW = 4 << 10
 STRIP = 4 << 10
@@ -59,7 +61,7 @@ class Schedule(NamedTuple):
             if side.count > 1:
                 loops.append((_block_stride(side), (name, side.count)))
         linear = bool(self.arrangement.streams)
-        loops.sort(key=lambda pair: ORDER(pair[0], linear))
+        loops.sort(key=lambda pair: ORDER(pair[0], linear) if linear or isinstance(pair[1], Loop) else SIDE.get(pair[1][0], ORDER(pair[0], linear)))
         return [loop for _, loop in loops]
 
 
@@ -151,6 +153,7 @@ def _tiled_block(arranged: Arrangement, length: int, weight: int, most: int) -> 
     rows = min(_total(arranged.across), _multiple(budget // usual, arranged.least_across))
     columns = min(max(usual, budget // rows), MAX_TABLE, 8 * STRIP // weight // arranged.least_across)
     columns = _even_share(length, columns, max(arranged.least_along, LINE // weight))
+    columns = length if length * weight <= WHOLE else columns
     rows = min(budget // columns, MAX_TABLE)
     if rows >= 2 * _total(arranged.across):
         return columns, rows
