@@ -22,3 +22,18 @@ def xla_vectors():
     if not VECTORS.exists():
         pytest.skip("xla-vectors.json is not in a folder named shared beside the checkout")
     return {name: group["cases"] for name, group in json.loads(VECTORS.read_text()).items()}
+
+
+@pytest.fixture
+def native_runs(monkeypatch):
+    """The programs that the native engine has run from Python, as proof that nothing stood in."""
+    from restride.engines.native.program import Program
+
+    runs, run = [], Program.run
+
+    def recording(program, *arguments):
+        run(program, *arguments)
+        runs.append(program)
+
+    monkeypatch.setattr(Program, "run", recording)
+    return runs

@@ -1,8 +1,10 @@
 """Transposes, layout changes and concats at the speed of a plain copy."""
 
+from restride import tree
 from restride.adapters.base import Adapter
 from restride.adapters.registry import register_adapter
 from restride.public.joins import block, concat, stack
+from restride.public.layouts import pack, plan_relayout, relayout, unpack
 from restride.public.plan import Plan, plan_concat, plan_transpose
 from restride.public.splits import split, unstack
 from restride.public.transposes import copy, moveaxis, permute_dims, swapaxes, transpose
@@ -46,18 +48,23 @@ __all__ = [
     "config",
     "copy",
     "moveaxis",
+    "pack",
     "parse_layout",
     "parse_shape",
     "partition",
     "permute_dims",
     "plan_concat",
+    "plan_relayout",
     "plan_transpose",
     "register_adapter",
+    "relayout",
     "set_threads",
     "shape_of",
     "split",
     "stack",
     "swapaxes",
     "transpose",
+    "tree",
+    "unpack",
     "unstack",
 ]

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from restride.adapters import ndarray
 from restride.adapters.base import Adapter, Array, Arrays, Options, check_out
 from restride.adapters.registry import adapter_for
-from restride.engines.portable.namespace import numpy_dtype, run_to_new_arrays
+from restride.engines.portable.dtypes import numpy_dtype
+from restride.engines.portable.namespace import run_to_new_arrays
 from restride.plans.casting import check_casts
 from restride.plans.operands import Group, regrouped
 from restride.plans.plan import Plan, Request

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import NDArray
 
-from restride.adapters.base import Arrays, Options, Order
+from restride.adapters.base import DEFAULTS, Arrays, Options
 from restride.adapters.overlap import may_overlap, overlap_each_other
 from restride.adapters.registry import adapter_for
 from restride.adapters.transfer import Transfer, cached_by_memory
@@ -19,7 +19,7 @@ from restride.engines.moves import Memory, Strided, operands_of
 from restride.engines.passes import Host
 from restride.engines.portable.namespace import run_steps
 from restride.plans.axes import inverse_permutation
-from restride.plans.casting import Casting, common_dtype
+from restride.plans.casting import common_dtype
 from restride.plans.cost import sample_positions, string_cost
 from restride.plans.operands import Dims, DType, Group
 from restride.plans.plan import Request
@@ -37,21 +37,22 @@ Empty = Callable[[Dims, DType], NDArray[Any]]
 def apply(request: Request, arrays: Arrays, options: Options, sources: Any = None) -> Arrays:
     """`sources` is `describe(arrays)`, for a caller who has that already."""
     sources = sources or describe(arrays)
-    out, dtype, casting, order = options
-    if dtype is not None:
-        dtype = np.dtype(dtype)
+    out = options.out
+    if options is not DEFAULTS:
+        _, dtype, casting, order = options
+        options = Options(None, None if dtype is None else np.dtype(dtype), casting, order)
     if out is None:
-        prepare = _prepared(len(sources))
-        return prepare(request, sources, None, dtype, casting, order, current_settings()).new(arrays)
+        return _jobs(len(sources))(request, sources, None, options, current_settings()).new(arrays)
 
     views = writable_views(out)
     targets = describe(views) if views else ()
-    prepare = _prepared(len(sources) + len(targets))
-    job = prepare(request, sources, targets, dtype, casting, order, current_settings())
+    job = _jobs(len(sources) + len(targets))(request, sources, targets, options, current_settings())
     if len(views) > 1 and overlap_each_other(views):
         raise ValueError("the arrays of out overlap each other; give each its own memory")
     if any([may_overlap(view, arrays, job.widest_item) for view in views]):
-        for view, result in zip(views, apply(request, arrays, job.options_without_out), strict=True):
+        for view, result in zip(
+            views, apply(request, arrays, job.options_without_out), strict=True
+        ):
             view[...] = result
     else:
         job.fill(arrays, views)
@@ -111,11 +112,10 @@ class _Job:
         request: Request,
         source_fields: Any,
         out_fields: Any,
-        dtype: DType | None,
-        casting: Casting,
-        order: Order,
+        options: Options,
         settings: Settings,
     ) -> None:
+        _, dtype, casting, order = options
         sources: Memory = tuple(map(Strided._make, source_fields))
         out = None if out_fields is None else tuple(map(Strided._make, out_fields))
         dtypes = {run.dtype for run in sources}
@@ -125,12 +125,22 @@ class _Job:
             dtype = common_dtype(operands_of(sources), dtype)
         self.transfer = Transfer(request, sources, out, dtype, casting, order, settings)
         self.widest_item = max([dtype.itemsize for dtype in dtypes])
-        self.options_without_out = Options(None, sources[0].dtype if dtype is None else dtype, casting)
+        self.options_without_out = Options(
+            None, sources[0].dtype if dtype is None else dtype, casting
+        )
         self._allocations: list[tuple[Empty, Dims, DType]] = []
         for run in self.transfer.destinations if out is None else ():
-            self._allocations += [(self._empty_for(run, settings), run.dims, run.dtype)] * run.repeat
+            self._allocations += [
+                (self._empty_for(run, settings), run.dims, run.dtype)
+            ] * run.repeat
+        moves = self.transfer.moves
+        self._only = (
+            (*self._allocations[0], moves) if moves and len(self._allocations) == 1 else None
+        )
         # Equal dtypes share a job but can differ in metadata, which a plain move should keep.
-        self._keeps_dtype = len(dtypes | {run.dtype for run in self.transfer.destinations}) == 1 and dtype is None
+        self._keeps_dtype = (
+            len(dtypes | {run.dtype for run in self.transfer.destinations}) == 1 and dtype is None
+        )
 
     @staticmethod
     def _empty_for(run: Strided, settings: Settings) -> Empty:
@@ -142,8 +152,16 @@ class _Job:
 
     def new(self, arrays: Arrays) -> Arrays:
         kept = arrays[0].dtype if self._keeps_dtype else None
+        if self._only is not None:
+            empty, dims, dtype, moves = self._only
+            results = (empty(dims, dtype if kept is None else kept),)
+            moves.run(arrays, results, HOST)
+            return results
         results = tuple(
-            [empty(dims, dtype if kept is None else kept) for empty, dims, dtype in self._allocations]
+            [
+                empty(dims, dtype if kept is None else kept)
+                for empty, dims, dtype in self._allocations
+            ]
         )
         if self.transfer.moves is None:
             for result in results:
@@ -161,12 +179,13 @@ class _Job:
             result[...] = values
 
 
-_prepared = cached_by_memory(_Job)
+_jobs = cached_by_memory(_Job)
+job_for = _jobs(1)
 
 
 def explain(request: Request, arrays: Arrays, options: Options) -> list[str]:
     out = None if options.out is None else describe(writable_views(options.out))
-    transfer = _Job(request, describe(arrays), out, *options[1:], current_settings()).transfer
+    transfer = _Job(request, describe(arrays), out, options, current_settings()).transfer
     lines = ["NumPy runs each step, on one thread"]
     if transfer.moves is not None:
         lines = transfer.moves.explain(HOST)

@@ -108,7 +108,10 @@ def _aliases(bounds: Range) -> list[Range]:
             mappings.append(_Mapping(start, end, start - int(offset, 16), (device, inode)))
     low, high = bounds
     aliases = (
-        (max(other.start, low - own.origin + other.origin), min(other.end, high - own.origin + other.origin))
+        (
+            max(other.start, low - own.origin + other.origin),
+            min(other.end, high - own.origin + other.origin),
+        )
         for own in mappings
         if own.start < high and low < own.end
         for other in mappings

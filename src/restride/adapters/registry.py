@@ -2,9 +2,8 @@
 
 from functools import lru_cache
 
-from restride.adapters.base import Adapter, Arrays, Options
+from restride.adapters.base import Adapter, Arrays
 from restride.forking import import_late
-from restride.plans.plan import Request
 
 _registered: dict[type, Adapter] = {}
 
@@ -66,8 +65,3 @@ def common_adapter(arrays: Arrays) -> Adapter:
                 "convert them to one library first"
             )
     return adapter
-
-
-def dispatch(request: Request, arrays: Arrays, options: Options) -> Arrays:
-    adapter = adapter_for(type(arrays[0])) if len(arrays) == 1 else common_adapter(arrays)
-    return adapter.apply(request, arrays, options)

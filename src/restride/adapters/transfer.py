@@ -89,7 +89,9 @@ def _dense_outputs(plan: Plan, first: Strided, order: Order) -> Memory:
         return tuple(map(Strided.dense, plan.outputs))
     rank = len(plan.outputs[0].dims)
     axes = _kept_order(plan, first) if order == "K" else range(rank)[::-1]
-    return tuple(Strided.dense(group, axes if len(group.dims) == rank else None) for group in plan.outputs)
+    return tuple(
+        Strided.dense(group, axes if len(group.dims) == rank else None) for group in plan.outputs
+    )
 
 
 def _kept_order(plan: Plan, first: Strided) -> list[int]:

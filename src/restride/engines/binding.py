@@ -11,8 +11,12 @@ from restride.engines.fold import NeedsTemporaryError, fold
 from restride.engines.moves import Memory, Move, Strided
 from restride.engines.passes import Host, Pass
 from restride.engines.portable.blocks import Blocks
+from restride.engines.portable.encodings import value_bits
 from restride.forking import import_late
+from restride.plans.encodings import Encoding, PackBits, UnpackBits
+from restride.plans.operands import Operands
 from restride.plans.plan import Plan
+from restride.plans.steps import Reshape
 from restride.settings import Settings
 
 
@@ -29,15 +33,14 @@ def native_engine() -> ModuleType | None:
     return engine
 
 
-def bind(plan: Plan, sources: Memory, destinations: Memory, settings: Settings) -> Pass:
-    """The operands' dtypes must be plain bytes."""
+def bind(plan: Plan, sources: Memory, destinations: Memory, settings: Settings) -> Pass | None:
+    """None if a step can only be run by the array's library. The dtypes must be plain bytes."""
+    if any([isinstance(step, Encoding) for step in plan.steps]):
+        return _bind_encoded(plan, sources, destinations, settings)
     try:
         moves = fold(plan, sources, destinations)
     except NeedsTemporaryError as error:
-        head, tail = plan.cut(error.position)
-        between = tuple(map(Strided.dense, head.outputs))
-        passes = bind(head, sources, between, settings), bind(tail, between, destinations, settings)
-        return _ThroughTemporary(*passes, between)
+        return _bind_in_two(plan, error.position, sources, destinations, settings)
     return pass_for(moves, _count(sources), _count(destinations), settings)
 
 
@@ -48,6 +51,43 @@ def pass_for(moves: list[Move], sources: int, destinations: int, settings: Setti
         if program is not None:
             return program
     return Blocks(moves)
+
+
+def _bind_in_two(
+    plan: Plan, position: int, sources: Memory, destinations: Memory, settings: Settings
+) -> Pass | None:
+    head, tail = plan.cut(position)
+    between = _dense(head.outputs)
+    first = bind(head, sources, between, settings)
+    second = bind(tail, between, destinations, settings)
+    return first and second and _ThroughTemporary(first, second, between)
+
+
+def _bind_encoded(
+    plan: Plan, sources: Memory, destinations: Memory, settings: Settings
+) -> Pass | None:
+    """Bits are packed and unpacked between dense arrays, in a pass of their own."""
+    position = next(i for i, step in enumerate(plan.steps) if isinstance(step, Encoding))
+    step, before, after = plan.steps[position], plan.steps[:position], plan.steps[position + 1 :]
+    if not isinstance(step, PackBits | UnpackBits):
+        return None
+    if sources != _dense(plan.inputs) or not all(isinstance(each, Reshape) for each in before):
+        return _bind_in_two(plan, position, sources, destinations, settings)
+    if destinations != _dense(plan.outputs) or not all(isinstance(each, Reshape) for each in after):
+        return _bind_in_two(plan, position + 1, sources, destinations, settings)
+
+    packs = isinstance(step, PackBits)
+    (elements,) = plan.stages[position + (not packs)]
+    engine = None if settings.engine == "array_api" else native_engine()
+    fits = step.bits in (1, 2, 4) and step.bits == value_bits(elements.dtype)
+    if engine is None or not fits or not elements.nbytes:
+        return None
+    program: Pass = engine.bits_program(elements, step.bits, packs, settings.isa)
+    return program
+
+
+def _dense(operands: Operands) -> Memory:
+    return tuple(map(Strided.dense, operands))
 
 
 def _count(memory: Memory) -> int:
@@ -67,4 +107,8 @@ class _ThroughTemporary(Pass):
 
     def explain(self, host: Host) -> list[str]:
         size = sum(run.nbytes for run in self.between)
-        return [*self.first.explain(host), f"a temporary of {size:,} bytes", *self.second.explain(host)]
+        return [
+            *self.first.explain(host),
+            f"a temporary of {size:,} bytes",
+            *self.second.explain(host),
+        ]

@@ -82,7 +82,9 @@ class Box(NamedTuple):
         for weight in sorted(set(weights)):
             flats = [piece for flat in flats for piece in _without_carries(flat, weight)]
         for address, offset, flat_loops in flats:
-            start = tuple([offset // weight % size for weight, size in zip(weights, new, strict=True)])
+            start = tuple(
+                [offset // weight % size for weight, size in zip(weights, new, strict=True)]
+            )
             digits = []
             for extent, stride, flat_step in flat_loops:
                 axis = next(axis for axis, weight in enumerate(weights) if weight <= flat_step)
@@ -92,7 +94,9 @@ class Box(NamedTuple):
 
 def block_digits(dims: Sequence[int], strides: Sequence[int]) -> tuple[Digit, ...]:
     """The digits of a plain rectangular block."""
-    return tuple([Digit(size, strides[axis], axis, 1) for axis, size in enumerate(dims) if size > 1])
+    return tuple(
+        [Digit(size, strides[axis], axis, 1) for axis, size in enumerate(dims) if size > 1]
+    )
 
 
 def _weights(dims: Dims) -> list[int]:

@@ -125,7 +125,9 @@ def _joined(groups: Iterator[Boxes], members: Operands, axis: int) -> Iterator[B
         length = dims[axis - 1]
         for box in next(groups):
             digits = tuple(
-                digit if digit.axis else Digit(digit.extent, digit.stride, axis, digit.step * length)
+                digit
+                if digit.axis
+                else Digit(digit.extent, digit.stride, axis, digit.step * length)
                 for digit in box.digits
             )
             joined = box._replace(start=with_size(box.start, 0, 0), digits=digits)

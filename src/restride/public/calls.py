@@ -7,11 +7,12 @@ from numpy import ndarray
 
 from restride.adapters import ndarray as numpy_arrays
 from restride.adapters.base import DEFAULTS, Array, Arrays, Options, Order
-from restride.adapters.registry import dispatch
+from restride.adapters.registry import adapter_for, common_adapter
 from restride.plans.casting import Casting
 from restride.plans.plan import Request
+from restride.settings import current_settings
 
-TINY = 1024
+TINY = 4096
 """Up to this many items, NumPy finishes a move before we could look up its plan."""
 
 
@@ -22,9 +23,18 @@ def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> O
 
 
 def run(request: Request, arrays: Arrays, given: Options) -> Arrays:
-    if type(arrays[0]) is ndarray and (sources := numpy_arrays.describe(arrays)):
+    x = arrays[0]
+    if len(arrays) == 1:
+        if type(x) is not ndarray:
+            return adapter_for(type(x)).apply(request, arrays, given)
+        if given is DEFAULTS:
+            sources = ((x.shape, x.dtype, x.strides, 1),)
+            return numpy_arrays.job_for(request, sources, None, given, current_settings()).new(
+                arrays
+            )
+    if type(x) is ndarray and (sources := numpy_arrays.describe(arrays)):
         return numpy_arrays.apply(request, arrays, given, sources)
-    return dispatch(request, arrays, given)
+    return common_adapter(arrays).apply(request, arrays, given)
 
 
 def one_out(out: Array | None) -> Arrays | None:

@@ -17,7 +17,6 @@ from restride.public.calls import TINY, as_operands, one_out, options, refuse_ke
 from restride.settings import DEFAULT_SETTINGS, current_settings
 
 MAX_DEPTH = 64
-TINY_OPERAND = 4 * TINY
 
 _concat_request = lru_cache(maxsize=64)(Concat)
 _stack_request = lru_cache(maxsize=64)(Stack)
@@ -43,7 +42,7 @@ def concat(
     given = options(None if out is None else (out,), dtype, casting, order)
     if given is DEFAULTS and type(arrays) in (list, tuple) and len(arrays) < 8:  # type: ignore[arg-type]
         for x in arrays:
-            if type(x) is not ndarray or x.size > TINY_OPERAND or not x.dtype.isbuiltin:
+            if type(x) is not ndarray or x.size > TINY or not x.dtype.isbuiltin:
                 break
         else:
             if current_settings() is DEFAULT_SETTINGS:
@@ -80,7 +79,9 @@ def stack(
     if torch_keywords:
         refuse_keywords("stack", torch_keywords, "pass axis=")
     request = _stack_request(index(axis)) if pad is None else Stack(index(axis), Fill(pad))
-    return run(request, as_operands(arrays, "stack"), options(one_out(out), dtype, casting, order))[0]
+    return run(request, as_operands(arrays, "stack"), options(one_out(out), dtype, casting, order))[
+        0
+    ]
 
 
 def block(

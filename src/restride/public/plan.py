@@ -104,5 +104,7 @@ def _group_of(shape: Any) -> Group:
         array = as_array_shape(shape)
         return Group(array.dims, array.element_type.dtype)
     if isinstance(shape, tuple | list):
-        raise TypeError(f"a plan needs a dtype too: pass text such as 'f32{list(shape)}', or an array")
+        raise TypeError(
+            f"a plan needs a dtype too: pass text such as 'f32{list(shape)}', or an array"
+        )
     return adapter_for(type(shape)).group_of(shape)

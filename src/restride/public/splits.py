@@ -41,7 +41,9 @@ def split(
     if torch_keywords:
         refuse_keywords("split", torch_keywords, "pass axis=")
     count = None if count is None else index(count)
-    request = Divide(index(axis), count, _integers(sizes, "sizes"), _integers(at, "at"), bool(uneven))
+    request = Divide(
+        index(axis), count, _integers(sizes, "sizes"), _integers(at, "at"), bool(uneven)
+    )
     return run(request, (x,), options(many_outs(out), dtype, casting, order))
 
 

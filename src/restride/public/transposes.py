@@ -6,7 +6,7 @@ from typing import Any, Never, SupportsIndex
 
 from numpy import ndarray
 
-from restride.adapters.base import Array, Order
+from restride.adapters.base import DEFAULTS, Array, Options, Order
 from restride.plans.axes import AxesLike, as_axes
 from restride.plans.casting import Casting
 from restride.plans.transposes import Copy, MoveAxis, SwapAxes, Transpose
@@ -14,7 +14,11 @@ from restride.public.calls import TINY, one_out, options, refuse_keywords, run
 from restride.settings import DEFAULT_SETTINGS, current_settings
 
 _COPY = Copy()
-_transpose_request = lru_cache(maxsize=256)(Transpose)
+
+
+@lru_cache(maxsize=256)
+def _transpose_request(axes: AxesLike | None) -> Transpose:
+    return Transpose(None if axes is None else as_axes(axes))
 
 
 def transpose(
@@ -48,21 +52,25 @@ def transpose(
         )
     if torch_keywords:
         refuse_keywords("transpose", torch_keywords, "pass axes=, or call swapaxes(x, a, b)")
-    if (
-        type(x) is ndarray
-        and x.size <= TINY
-        and out is dtype is None
-        and order == "C"
-        and casting == "same_kind"
-        and current_settings() is DEFAULT_SETTINGS
-        and x.dtype.isbuiltin
-    ):
-        try:
-            return x.transpose(axes).copy()  # type: ignore[arg-type]
-        except (TypeError, ValueError):
-            pass  # The request below words the error better.
-    request = _transpose_request(None if axes is None else as_axes(axes))
-    return run(request, (x,), options(one_out(out), dtype, casting, order))[0]
+    if out is dtype is None and order == "C" and casting == "same_kind":
+        given = DEFAULTS
+        if (
+            type(x) is ndarray
+            and x.size <= TINY
+            and x.dtype.isbuiltin
+            and current_settings() is DEFAULT_SETTINGS
+        ):
+            try:
+                return x.transpose(axes).copy()  # type: ignore[arg-type]
+            except (TypeError, ValueError):
+                pass  # The request below words the error better.
+    else:
+        given = Options(one_out(out), dtype, casting, order)
+    try:
+        request = _transpose_request(axes)  # type: ignore[arg-type]
+    except TypeError:
+        request = _transpose_request(as_axes(axes))  # type: ignore[arg-type]
+    return run(request, (x,), given)[0]
 
 
 permute_dims = transpose

@@ -56,7 +56,10 @@ def arrange(move: Move, source_item: int, destination_item: int, target: Target)
             splat = _rows("splat", {"item": source_item}, move, source_item, inner, loops[1:])
             return splat._replace(least_along=LINE // source_item)
 
-    if move.casts and prod(n for n, _, _ in _chain(loops, destination_item)) * destination_item < LINE:
+    if (
+        move.casts
+        and prod(n for n, _, _ in _chain(loops, destination_item)) * destination_item < LINE
+    ):
         return _scattered("converted_items", {}, move, source_item, loops)
     if (source_step, step) == (source_item, destination_item) and len(loops) > 1:
         if move.casts and loops[1].destination != extent * step:
@@ -144,7 +147,7 @@ def _transposing(
     can_grow_along = True
     can_grow_across = nearest < max(abs(first.source), 2 * LINE) and not _is_table(nearest)
     while can_grow_along or can_grow_across:
-        if can_grow_along and (not can_grow_across or across and along_bytes <= 2 * across_bytes):
+        if can_grow_along and (not can_grow_across or (across and along_bytes <= 2 * across_bytes)):
             can_grow_along = (
                 bool(rest) and rest[0].destination == along_bytes and along_bytes < LONG_SIDE
             )
@@ -174,11 +177,14 @@ def _transposing(
 
     totals = along_bytes // destination_item, across_bytes // item
     rows, columns = (_tile_side(total, LINE // item) for total in totals)
-    waste = prod(-(-total // side) * side / total for total, side in zip(totals, (rows, columns), strict=True))
+    waste = prod(
+        -(-total // side) * side / total
+        for total, side in zip(totals, (rows, columns), strict=True)
+    )
     cost = waste / item * ((1 + rows.bit_length() / 2) / columns + 1 / rows)
     tile = one_by_one._replace(
         kernel="tile",
-        choices={"item": item, "along": rows, "across": columns},
+        choices={"item": item, "along": rows, "across": columns, "streaming": False},
         least_along=rows,
         least_across=columns,
         cost=cost if min(rows, columns) * item < LINE // 2 else min(cost, 0.14),

@@ -8,7 +8,8 @@ from restride.plans.operands import DType
 
 
 class Scalar(NamedTuple):
-    kind: Literal["bool", "int", "uint", "float", "bfloat", "packed", "unpacked"]
+    kind: Literal["bool", "int", "uint", "float", "bfloat", "packed", "loose"]
+    """A "loose" scalar is the elements of one packed byte, a byte each. So is "bool" beside "packed"."""
     size: int
     swapped: bool = False
 
@@ -24,6 +25,7 @@ class Conversion(NamedTuple):
 
 
 COPY = Conversion(Scalar("uint", 1), Scalar("uint", 1))
+PACKED = Scalar("packed", 1)
 
 
 @lru_cache(maxsize=256)

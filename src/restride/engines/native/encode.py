@@ -38,10 +38,12 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
     grid_at = across_at + len(across_loops) * size_of(LoopRecord)
     streams_at = grid_at + len(grid) * size_of(LoopRecord)
 
-    kernel = drainer = pitch = 0
+    kernel = direct_kernel = drainer = pitch = 0
     source_unit = destination_unit = 1
     if arranged.kernel:
         kernel = compiled(KERNELS[arranged.kernel], target, **arranged.choices)
+    if plan.direct:
+        direct_kernel = compiled(tile, target, **{**arranged.choices, "streaming": True})
     if plan.conversion:
         drainer = compiled(drain, target, conversion=plan.conversion, streaming=plan.streaming)
         source_unit, destination_unit = (scalar.size for scalar in plan.conversion)
@@ -65,6 +67,7 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
         destination_operand=1 + source_count + destination_operand,
         destination_offset=destination_offset,
         kernel=kernel,
+        direct_kernel=direct_kernel,
         details=details if isinstance(details, int) else details.address,
         item=arranged.item,
         source_step=source_step if streams else 0,
@@ -81,6 +84,7 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
         pitch=pitch,
         phase_mask=LINE - 1 if plan.shifts else 0,
         overlap=plan.overlap,
+        source_phase_mask=LINE - 1 if plan.aligns_source else 0,
         prefetches=plan.prefetches,
         across_step=arranged.across[0].source if arranged.across and not streams else 0,
         streams=streams_at,

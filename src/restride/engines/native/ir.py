@@ -95,7 +95,9 @@ class Value:
         """The lanes at `indices` of this vector followed by `then`."""
         mask = _shuffle_mask(tuple(indices))
         second = self if then is None else then
-        return Value(self.function, self.function.builder.shuffle_vector(self.raw, second.raw, mask))
+        return Value(
+            self.function, self.function.builder.shuffle_vector(self.raw, second.raw, mask)
+        )
 
 
 Number = Value | int
@@ -235,7 +237,8 @@ class Function:
 
     def stream(self, line: Value, address: Value) -> None:
         """Store an aligned cache line without reading it into the cache."""
-        store = self.builder.store(line.raw, self.pointer(address).raw, align=LINE)
+        words = line.view(vector(WORD, LINE // WORD_BYTES))
+        store = self.builder.store(words.raw, self.pointer(address).raw, align=LINE)
         store.set_metadata("nontemporal", self.module.add_metadata([ir.Constant(INT, 1)]))
 
     def prefetch(self, address: Value, *, write: bool = False) -> None:
@@ -250,7 +253,9 @@ class Function:
     def atomic(self, operation: str, address: Value, operand: Number) -> Value:
         """Apply "add" or "xchg" to a shared word, and return what it held."""
         pointer = self.pointer(address).raw
-        return Value(self, self.builder.atomic_rmw(operation, pointer, self.raw(operand), "seq_cst"))
+        return Value(
+            self, self.builder.atomic_rmw(operation, pointer, self.raw(operand), "seq_cst")
+        )
 
     def replace_if(self, address: Value, expected: Number, new: Number) -> Value:
         """Compare and swap a shared word, and return whether it was swapped."""

@@ -9,7 +9,7 @@ from typing import Any
 from restride.engines.moves import OPERAND, Loop, Move, merged
 from restride.engines.native.arrange import Arrangement, Stream, arrange, arrange_together
 from restride.engines.native.compiler import compiled
-from restride.engines.native.conversions import COPY, Conversion, conversion_between
+from restride.engines.native.conversions import COPY, PACKED, Conversion, Scalar, conversion_between
 from restride.engines.native.encode import encode
 from restride.engines.native.records import ProgramRecord
 from restride.engines.native.runtime import entry, pool
@@ -18,6 +18,7 @@ from restride.engines.native.runtime.walk import scratch_bytes
 from restride.engines.native.schedule import Schedule, schedule
 from restride.engines.native.targets import Target, target_for
 from restride.engines.passes import Host, Pass
+from restride.plans.operands import Group
 from restride.settings import Isa
 from restride.shapes import partition
 
@@ -49,7 +50,12 @@ class Program(Pass):
         wanted = max(1, self.nbytes // PARTITION)
         interleaved = sum([not arrangement.contiguous for arrangement, _, _ in arranged]) > 1
         self.schedules = [
-            schedule(arrangement, conversion, self.nbytes, max(256, size // wanted) if interleaved else PARTITION)
+            schedule(
+                arrangement,
+                conversion,
+                self.nbytes,
+                max(256, size // wanted) if interleaved else PARTITION,
+            )
             for arrangement, conversion, size in arranged
         ]
         blocks = max([plan.block_count for plan in self.schedules], default=1)
@@ -66,7 +72,9 @@ class Program(Pass):
             scratch_bytes=max([scratch_bytes(record) for record, _ in moves], default=0),
             fewest_partitions=fewest,
             most_partitions=self.partitions,
-            round_partitions=fewest * ROUND // (self.nbytes + 1) if self.nbytes > ROUND else 1 << 32,
+            round_partitions=fewest * ROUND // (self.nbytes + 1)
+            if self.nbytes > ROUND
+            else 1 << 32,
         )
         words = array("q", header)
         for _, move_words in moves:
@@ -122,6 +130,16 @@ def program_for(
             arrangement.choices["conversion"] = conversion
         arranged.append((arrangement, conversion, size))
     return Program(arranged, *counts, target, constants)
+
+
+def bits_program(elements: Group, bits: int, packs: bool, isa: Isa) -> Program:
+    """Packs dense one-byte elements into `bits` bits each, or unpacks them."""
+    loose = Scalar("bool" if elements.dtype.kind == "b" else "loose", 8 // bits)
+    conversion = Conversion(loose, PACKED) if packs else Conversion(PACKED, loose)
+    old, new = conversion.source.size, conversion.destination.size
+    loop = Loop(elements.nbytes // loose.size, old, new)
+    arranged = Arrangement(None, {}, 0, 0, old, [loop], [], streams=[Stream(0, old)])
+    return Program([(arranged, conversion, loop.extent * new)], 1, 1, target_for(isa))
 
 
 def ragged_program(count: int, rows: int, row_bytes: int, isa: Isa) -> Program:

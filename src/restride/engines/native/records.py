@@ -67,6 +67,8 @@ class MoveRecord(NamedTuple):
 
     kernel: int
     """Rearranges items. Zero where the rows are already contiguous in the source."""
+    direct_kernel: int
+    """If not zero, it streams blocks of whole aligned lines without staging them."""
     details: int
     """Whatever else the kernel needs."""
     item: int
@@ -90,6 +92,9 @@ class MoveRecord(NamedTuple):
     """Where rows are all aligned alike, blocks start on a line: this masks the distance to it."""
     overlap: int
     """Where they are not, blocks compute this many extra items, and write only whole lines."""
+
+    source_phase_mask: int
+    """As `phase_mask`, to start strips on a line of the source."""
 
     prefetches: int
     across_step: int

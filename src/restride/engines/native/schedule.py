@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from math import prod
+from operator import attrgetter
 from typing import NamedTuple
 
-from restride.engines.moves import Loop
+from restride.engines.moves import OPERAND, Loop
 from restride.engines.native.arrange import LINE, Arrangement
 from restride.engines.native.conversions import COPY, Conversion
 
@@ -15,8 +16,10 @@ PREFETCH_FROM = 2 << 20
 TILED_BLOCK = 64 << 10
 """This block and the next, which is being prefetched, share the second-level cache."""
 TILED_ROW = 256
-SIDE = {}
-WHOLE = 768
+DIRECT_ROW = 128
+DIRECT_FROM = 1024
+WHOLE_ROW = 768
+ALIASING = 512
 LINEAR_BLOCK = 16 << 10
 LINEAR_ROW = 4 << 10
 STRIP = 4 << 10
@@ -39,6 +42,8 @@ class Schedule(NamedTuple):
     conversion: Conversion | None
     """What the drain does, or None where the kernel writes the destination itself."""
     streaming: bool
+    direct: bool
+    aligns_source: bool
     along: Side
     across: Side
     outer: Sequence[Loop]
@@ -60,13 +65,9 @@ class Schedule(NamedTuple):
         for name, side in ("along_block", self.along), ("across_block", self.across):
             if side.count > 1:
                 loops.append((_block_stride(side), (name, side.count)))
-        linear = bool(self.arrangement.streams)
-        loops.sort(key=lambda pair: ORDER(pair[0], linear) if linear or isinstance(pair[1], Loop) else SIDE.get(pair[1][0], ORDER(pair[0], linear)))
-        return [loop for _, loop in loops]
-
-
-def ORDER(loop, linear):
-    return abs(loop.destination) if linear else abs(loop.source)
+        # Tiles read in short runs, which must follow each other. Other kernels write in order.
+        order = attrgetter("destination" if self.arrangement.streams else "source")
+        return [loop for _, loop in sorted(loops, key=lambda pair: abs(order(pair[0])))]
 
 
 def _block_stride(side: Side) -> Loop:
@@ -79,7 +80,9 @@ def _block_stride(side: Side) -> Loop:
     return Loop(side.count, loop.source * steps, loop.destination * steps)
 
 
-def schedule(arranged: Arrangement, conversion: Conversion, total_bytes: int, most: int) -> Schedule:
+def schedule(
+    arranged: Arrangement, conversion: Conversion, total_bytes: int, most: int
+) -> Schedule:
     """`total_bytes` is what the whole program writes. Blocks stay near or under `most` bytes."""
     step = arranged.along[0].destination
     length = _total(arranged.along)
@@ -87,12 +90,21 @@ def schedule(arranged: Arrangement, conversion: Conversion, total_bytes: int, mo
     staged = arranged.contiguous and (streaming or conversion != COPY or arranged.kernel is None)
     weight = max(arranged.item, step if arranged.contiguous else 0)
 
+    direct = (
+        streaming
+        and conversion == COPY
+        and arranged.kernel == "tile"
+        and arranged.least_along * step == LINE
+        and length * step >= DIRECT_FROM
+        and _keeps_phase([loop.destination for loop in (*arranged.across, *arranged.outer)])
+    )
+
     if arranged.streams:
         columns, rows = _linear_block(arranged, length, weight, most)
         across, outer = _first_loops(arranged.across, rows)
         segment = 1
     else:
-        columns, rows = _tiled_block(arranged, length, weight, most)
+        columns, rows = _tiled_block(arranged, length, weight, most, direct)
         across, outer, segment = arranged.across, arranged.outer, _total(arranged.across)
         if rows >= 2 * segment:
             # Small matrices: take several in each block.
@@ -104,7 +116,7 @@ def schedule(arranged: Arrangement, conversion: Conversion, total_bytes: int, mo
     shifts = (
         splits_rows
         and (columns * step) % LINE == LINE % step == 0
-        and all(loop.destination % LINE == 0 and abs(loop.destination) < 1 << 63 for loop in across)
+        and _keeps_phase([loop.destination for loop in across])
     )
     slack = -(-LINE // step) if splits_rows else 0
     along_side = _side(arranged.along, length, columns, arranged.least_along + slack, slack)
@@ -121,10 +133,21 @@ def schedule(arranged: Arrangement, conversion: Conversion, total_bytes: int, mo
         piece = _multiple(turn // (strip * weight), arranged.least_along)
         if piece * 3 > along_side.block * 2:
             piece = along_side.longest
+    # Rows that crowd into a few sets of the cache evict a line before its second half is used.
+    aligns_source = (
+        arranged.kernel == "tile"
+        and strip * arranged.item == LINE
+        and min(segment, across_side.block) >= 4 * strip
+        and segment == across_side.total
+        and arranged.along[0].source % ALIASING == 0
+        and _keeps_phase([loop.source for loop in arranged.along])
+    )
     return Schedule(
         arranged,
         conversion if staged else None,
         streaming,
+        direct,
+        aligns_source,
         along_side,
         across_side,
         outer,
@@ -147,13 +170,17 @@ def _linear_block(arranged: Arrangement, length: int, weight: int, most: int) ->
     return columns, min(rows, MAX_TABLE)
 
 
-def _tiled_block(arranged: Arrangement, length: int, weight: int, most: int) -> tuple[int, int]:
+def _tiled_block(
+    arranged: Arrangement, length: int, weight: int, most: int, direct: bool
+) -> tuple[int, int]:
     budget = min(TILED_BLOCK, most) // arranged.item
-    usual = max(TILED_ROW // weight, 8, 2 * arranged.least_along)
+    usual = max((DIRECT_ROW if direct else TILED_ROW) // weight, 8, 2 * arranged.least_along)
     rows = min(_total(arranged.across), _multiple(budget // usual, arranged.least_across))
-    columns = min(max(usual, budget // rows), MAX_TABLE, 8 * STRIP // weight // arranged.least_across)
+    columns = min(
+        max(usual, budget // rows), MAX_TABLE, 8 * STRIP // weight // arranged.least_across
+    )
     columns = _even_share(length, columns, max(arranged.least_along, LINE // weight))
-    columns = length if length * weight <= WHOLE else columns
+    columns = length if length * weight <= WHOLE_ROW and not direct else columns
     rows = min(budget // columns, MAX_TABLE)
     if rows >= 2 * _total(arranged.across):
         return columns, rows
@@ -166,6 +193,11 @@ def _even_share(total: int, wanted: int, unit: int) -> int:
     return min(total, -(-total // (count * unit)) * unit)
 
 
+def _keeps_phase(strides: Sequence[int]) -> bool:
+    """Whether these steps leave an address's place within its line unchanged."""
+    return all([stride % LINE == 0 and abs(stride) < OPERAND // 2 for stride in strides])
+
+
 def _has_long_runs(arranged: Arrangement) -> bool:
     run = _total(arranged.along) * arranged.along[0].destination
     adjacent = arranged.across or arranged.outer
@@ -175,7 +207,11 @@ def _has_long_runs(arranged: Arrangement) -> bool:
 def _reads_runs(arranged: Arrangement) -> bool:
     """Whether a block's source is runs of lines, so that prefetching them wastes nothing."""
     if arranged.streams:
-        return 0 < max([abs(stream.step) for stream in arranged.streams]) <= max(2 * LINE, arranged.item)
+        return (
+            0
+            < max([abs(stream.step) for stream in arranged.streams])
+            <= max(2 * LINE, arranged.item)
+        )
     return not arranged.across or abs(arranged.across[0].source) <= 2 * max(LINE, arranged.item)
 
 

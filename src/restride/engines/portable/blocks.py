@@ -44,7 +44,9 @@ class Blocks(Pass):
         ]
 
 
-def view_of(operand: Any, offset: int, dims: Sequence[int], strides: Sequence[int], dtype: DType) -> Array:
+def view_of(
+    operand: Any, offset: int, dims: Sequence[int], strides: Sequence[int], dtype: DType
+) -> Array:
     """An array over memory that someone else keeps alive, given as an array or an address."""
     address = operand if isinstance(operand, int) else operand.ctypes.data
     interface = {
@@ -66,14 +68,18 @@ def _views(
     dims, source_strides, strides = zip(*loops, strict=True)
     old, new = move.source_dtype, move.destination_dtype
     if not move.casts:
-        old = new = np.dtype(f"u{old.itemsize}" if old.itemsize in (1, 2, 4, 8) else f"V{old.itemsize}")
+        old = new = np.dtype(
+            f"u{old.itemsize}" if old.itemsize in (1, 2, 4, 8) else f"V{old.itemsize}"
+        )
     if move.constant is not None:
         sources = (np.frombuffer(move.constant, np.uint8),)
     for index in product(*(range(loop.extent) for loop in tables)):
         steps = list(zip(index, tables, strict=True))
         number, offset = split_address(move.source + sum(i * loop.source for i, loop in steps))
         source = view_of(sources[number], offset, dims, source_strides, old)
-        number, offset = split_address(move.destination + sum(i * loop.destination for i, loop in steps))
+        number, offset = split_address(
+            move.destination + sum(i * loop.destination for i, loop in steps)
+        )
         yield source, view_of(destinations[number], offset, dims, strides, new)
 
 
@@ -86,7 +92,9 @@ def _copy_in_blocks(copy: Any, destination: Array, source: Array, host: Host) ->
     def copy_piece(piece: tuple[slice, ...]) -> None:
         staging = _staging_like(source, block) if transposes else None
         for corner in product(*(range(span.start, span.stop) for span in piece)):
-            where = tuple(slice(i * step, (i + 1) * step) for i, step in zip(corner, block, strict=True))
+            where = tuple(
+                slice(i * step, (i + 1) * step) for i, step in zip(corner, block, strict=True)
+            )
             part = source[where]
             if staging is not None:
                 staged = staging[tuple(map(slice, part.shape))]

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-import numpy as np
 from array_api_compat import device
 
+from restride.engines.portable.dtypes import library_dtype, numpy_dtype, uses_numpy_dtypes
+from restride.engines.portable.encodings import run_encoding
 from restride.plans.axes import with_size
+from restride.plans.encodings import Encoding
 from restride.plans.fill import Fill
-from restride.plans.operands import Dims, DType, Operands, operand_count
+from restride.plans.operands import Dims, Operands, operand_count
 from restride.plans.plan import Plan
 from restride.plans.steps import Cast, Join, Pad, Permute, Reshape, Slice, Split, Step
 
@@ -29,27 +31,6 @@ def run_to_new_arrays(plan: Plan, arrays: Sequence[Array], xp: Any) -> list[Arra
     if plan.steps and isinstance(plan.steps[-1], Join):
         return results
     return [xp.astype(result, result.dtype, copy=True) for result in results]
-
-
-def library_dtype(dtype: DType, xp: Any) -> Any:
-    """The namespace's own object for a dtype."""
-    return dtype if _uses_numpy_dtypes(xp) else getattr(xp, dtype.name)
-
-
-def numpy_dtype(dtype: Any, xp: Any) -> DType:
-    """The dtype that plans use for one of the namespace's."""
-    if _uses_numpy_dtypes(xp):
-        return np.dtype(dtype)
-    name = str(dtype).rpartition(".")[2]
-    if not hasattr(np, name):
-        import ml_dtypes  # noqa: F401  # slow to import; teaches NumPy the other names
-    return np.dtype(name)
-
-
-def _uses_numpy_dtypes(xp: Any) -> bool:
-    return isinstance(getattr(xp.float32, "dtype", xp.float32), np.dtype) or (
-        xp.float32 is np.float32
-    )
 
 
 def _run_step(step: Step, arrays: list[Array], inputs: Operands, xp: Any) -> list[Array]:
@@ -75,12 +56,14 @@ def _run_step(step: Step, arrays: list[Array], inputs: Operands, xp: Any) -> lis
             return [xp.concat(list(islice(remaining, count)), axis=axis) for count in counts]
         case Split(axis, pieces):
             return [piece for x, cuts in each_with(pieces) for piece in _split(x, axis, cuts)]
+        case Encoding():
+            return [run_encoding(step, arrays[0], inputs[0], xp)]
     raise TypeError(f"the step '{step}' cannot run on arrays of {xp.__name__}")
 
 
 def _padded(x: Array, dims: Dims, fill: Fill, xp: Any) -> Array:
     value = fill.item(numpy_dtype(x.dtype, xp))
-    scalar = value if _uses_numpy_dtypes(xp) else value.item()
+    scalar = value if uses_numpy_dtypes(xp) else value.item()
     for axis, size in enumerate(dims):
         if size != x.shape[axis]:
             missing = with_size(tuple(x.shape), axis, size - x.shape[axis])

@@ -1,8 +1,11 @@
 """Casts of whole vectors."""
 
+from functools import reduce
+from operator import or_
+
 from llvmlite.ir import DoubleType, FloatType, HalfType
 
-from restride.engines.native.conversions import Conversion, Scalar
+from restride.engines.native.conversions import PACKED, Conversion, Scalar
 from restride.engines.native.ir import BYTE, INT, Function, Value, integer, vector
 
 FLOATS = {2: HalfType(), 4: FloatType(), 8: DoubleType()}
@@ -12,6 +15,8 @@ def load_converted(k: Function, address: Value, count: int, conversion: Conversi
     """Load `count` scalars, and return the bits of their conversions."""
     old, new = conversion
     bits = _in_byte_order(k.load(address, vector(integer(old.size), count)), old)
+    if PACKED in conversion:
+        return _pack(bits, old) if new == PACKED else _unpack(bits, new.size)
     if old[:2] != new[:2]:
         bits = _cast(k, bits, old, new)
     return _in_byte_order(bits, new)
@@ -23,6 +28,20 @@ def _in_byte_order(bits: Value, scalar: Scalar) -> Value:
     size = bits.lanes * scalar.size
     reverse = (byte ^ (scalar.size - 1) for byte in range(size))
     return bits.view(vector(BYTE, size)).pick(reverse).view(bits.type)
+
+
+def _pack(words: Value, loose: Scalar) -> Value:
+    if loose.kind == "bool":
+        flags = words.view(vector(BYTE, words.lanes * 8)) != 0
+        return flags.view(vector(BYTE, words.lanes))
+    width = 8 // loose.size
+    fields = (words >> i * (8 - width) & (1 << width) - 1 << i * width for i in range(loose.size))
+    return reduce(or_, fields).convert("trunc", BYTE)
+
+
+def _unpack(packed: Value, count: int) -> Value:
+    words, width = packed.convert("zext", integer(count)), 8 // count
+    return reduce(or_, (words << i * (8 - width) & (1 << width) - 1 << 8 * i for i in range(count)))
 
 
 def _cast(k: Function, bits: Value, old: Scalar, new: Scalar) -> Value:

@@ -1,7 +1,7 @@
 """The last leg of most moves: contiguous spans, cast and stored a line at a time."""
 
 from restride.engines.native.conversions import Conversion
-from restride.engines.native.ir import LINE, WORD, Function, Record, Value, size_of, vector
+from restride.engines.native.ir import LINE, Function, Record, Value, size_of
 from restride.engines.native.kernels.convert import load_converted
 from restride.engines.native.kernels.frame import by_grain
 from restride.engines.native.records import QueueRecord, SpanRecord
@@ -26,7 +26,7 @@ def drain(
                 reading = k.variable(source)
                 for address in k.range(destination, destination + done.value, LINE):
                     line = load_converted(k, reading.value, LINE // new, conversion)
-                    (k.stream if streaming else k.store)(line.view(vector(WORD, 8)), address)
+                    (k.stream if streaming else k.store)(line, address)
                     reading.value += LINE // new * old
             with partial_line:
                 done.value = k.minimum(size, -(phase & -new) + LINE)

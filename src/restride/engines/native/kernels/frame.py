@@ -1,10 +1,10 @@
 """What every rearranging kernel shares: its arguments, and copies of any size."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from restride.engines.native.ir import BYTE, LINE, Function, Record, Value, Words, size_of, vector
 from restride.engines.native.records import BlockRecord, MoveRecord, StreamRecord
-from typing import NamedTuple
 
 
 class CallRecord(NamedTuple):

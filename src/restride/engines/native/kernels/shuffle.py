@@ -4,8 +4,16 @@ from collections.abc import Iterator
 from functools import reduce
 from operator import or_
 
-from restride.engines.native.ir import WORD_BYTES, Function, Record, Value, Words
-from restride.engines.native.ir import integer, size_of, vector
+from restride.engines.native.ir import (
+    WORD_BYTES,
+    Function,
+    Record,
+    Value,
+    Words,
+    integer,
+    size_of,
+    vector,
+)
 from restride.engines.native.kernels.frame import Frame, stream_start
 from restride.engines.native.patterns import PatternRecord, term_bytes
 from restride.engines.native.targets import Permute
@@ -44,7 +52,8 @@ def shuffle(k: Function, call: Value, *, permute: Permute, terms: int) -> None:
             sources = [source + start for start in starts]
             for cells in periods():
                 windows = [
-                    k.load(at + cells * step, lanes) for at, step in zip(sources, steps, strict=True)
+                    k.load(at + cells * step, lanes)
+                    for at, step in zip(sources, steps, strict=True)
                 ]
                 k.store(_gather(k, permute, windows, indices), destination + cells * cell)
 

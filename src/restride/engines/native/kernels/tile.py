@@ -9,20 +9,24 @@ LANE = 16
 """Interleaving within this many bytes is one cheap instruction on every target."""
 
 
-def tile(k: Function, call: Value, *, item: int, along: int, across: int) -> None:
+def tile(k: Function, call: Value, *, item: int, along: int, across: int, streaming: bool) -> None:
     """Move tiles of `along` by `across` items, each side a power of two up to a line."""
     frame = Frame(k, call)
     segment = k.minimum(frame.move.segment, frame.end_row - frame.first_row)
     for first_row in k.range(frame.first_row, frame.end_row, segment):
         for row in k.cover(segment, across):
             for column in k.cover(frame.count, along):
-                _transpose(k, frame, first_row + row, column, item, along, across)
+                top = first_row + row
+                for line, value in _transposed(k, frame, top, column, item, along, across):
+                    (k.stream if streaming else k.store)(
+                        value, frame.destination(top + line) + column * item
+                    )
 
 
-def _transpose(
+def _transposed(
     k: Function, frame: Frame, row: Value, column: Value, item: int, along: int, across: int
-) -> None:
-    """Transpose the small squares that fit a lane, and then the grid of those squares."""
+) -> Iterator[tuple[Number, Value]]:
+    """Yield a tile's numbered rows: transpose the squares that fit a lane, then their grid."""
     side = min(along, across, LANE // item)
     bands, squares, lane = along // side, across // side, side * item
     loaded = vector(BYTE, across * item)
@@ -54,7 +58,7 @@ def _transpose(
         ]
         rows = _recut(k, _interleave(parts, lane, loaded.count), along * item)
         for square in range(squares):
-            k.store(rows[square], frame.destination(row + line + square * side) + column * item)
+            yield line + square * side, rows[square]
 
 
 def _interleave(vectors: list[Value], unit: int, group: int) -> list[Value]:

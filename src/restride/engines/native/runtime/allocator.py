@@ -84,7 +84,9 @@ def _numpy_api() -> Any:
     """NumPy's table of C functions, found as its own `import_array` finds it."""
     from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
 
-    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p)
+    signature = ctypes.PYFUNCTYPE(
+        ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p
+    )
     return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(_ARRAY_API, None)
 
 

@@ -42,25 +42,30 @@ def walk(
     filling, draining = (k.variable(take(move.queue_bytes)) for _ in range(2))
     current, following = (k.variable(new_block()) for _ in range(2))
     ahead, staging_rows = take(move.prefetch_bytes), Words(take(move.table_bytes))
-    kernel, drain = move.kernel, move.drain
+    drain = move.drain
     clear(draining.value)
     with k.when(move.pitch > 0):
         for row in k.range(0, move.strip):
             staging_rows[row] = row * move.pitch
     call = Record(CallRecord, k.stack(size_of(CallRecord)))
 
-    def run_strip(block: Record, row: Value, prefetch_quota: Value) -> None:
+    def run_strip(block: Record, start: Value, prefetch_quota: Value) -> None:
+        row, end = k.maximum(start, 0), k.minimum(start + move.strip, block.across_count)
         top = k.minimum(row, block.across_count - move.least_across)
-        end = k.minimum(row + move.strip, block.across_count)
-        staged = drain != 0
+        edges = block.destination | block.along_count * move.destination_step
+        direct = (move.direct_kernel != 0) & (edges & (LINE - 1) == 0)
+        kernel, staged = k.select(direct, move.direct_kernel, move.kernel), (drain != 0) & ~direct
         base = k.select(staged, staging.value, block.destination)
         rows = k.select(staged, staging_rows.address - top * 8, block.destination_rows)
         step = k.select(staged, move.item, move.destination_step)
         call.block, call.destination_rows, call.destination_step = block.address, rows, step
-        call.across_begin, call.across_end = top, end
+        call.across_begin, call.across_end = top, k.maximum(end, move.least_across)
         with k.when(staged):
             in_place = block.source + block.along_begin * move.item
-            origin = k.select(kernel == 0, in_place, base), k.select(kernel == 0, block.source_rows, rows)
+            origin = (
+                k.select(kernel == 0, in_place, base),
+                k.select(kernel == 0, block.source_rows, rows),
+            )
             k.call(compiled(queue_rows), filling.value, block.address, row, end, *origin)
 
         for column in k.range(0, block.along_count, move.piece):
@@ -89,7 +94,8 @@ def walk(
                 strips = (block.across_count - 1) // move.strip + 1
                 turns = strips * ((block.along_count - 1) // move.piece + 1)
                 quota.value = (size // turns + (LINE - 1)) & -LINE
-        for row in k.range(0, block.across_count, move.strip):
+        lead = (block.source & move.source_phase_mask) // move.item
+        for row in k.range(-lead, block.across_count, move.strip):
             run_strip(block, row, quota.value)
         swap(current, following)
     with k.when(drain != 0):

@@ -1,0 +1,59 @@
+"""Draw a layout or a partition, or print a plan."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import restride as rs
+from restride.cli.arguments import integers
+from restride.plans.operands import Group
+from restride.plans.relayouts import pack_plan
+from restride.shapes import Shape, as_array_shape, as_shape
+from restride.shapes.pictures import draw_svg, draw_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shape", help="such as 'f32[3,5]{1,0:T(2,2)}', or - for standard input")
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument("--partition", type=int, metavar="N", help="cut it into up to N pieces")
+    subject.add_argument("--axes", type=integers, help="show the plan for this transpose")
+    subject.add_argument("--to", metavar="LAYOUT", help="show the plan for this relayout")
+    parser.add_argument("--even", action="store_true", help="spread a partition's remainder")
+    parser.add_argument("--svg", metavar="FILE", help="save a picture; - for standard output")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    text = (
+        sys.stdin.buffer.read().decode("utf-8-sig") if arguments.shape == "-" else arguments.shape
+    )
+    if arguments.axes is None and arguments.to is None:
+        subject: rs.Partition | rs.shapes.BaseShape = as_shape(text)
+        if arguments.partition is not None:
+            subject = rs.partition(text, arguments.partition, even=arguments.even)
+        description = draw_text(subject)
+    else:
+        description, subject = _plan(as_array_shape(text), arguments.axes, arguments.to)
+
+    if arguments.svg is None:
+        print(description)
+    elif arguments.svg == "-":
+        print(draw_svg(subject))
+    else:
+        Path(arguments.svg).write_text(draw_svg(subject), encoding="utf-8")
+
+
+def _plan(shape: Shape, axes: tuple[int, ...] | None, target: str | None) -> tuple[str, Shape]:
+    """The plan explained, and the shape whose picture shows where each element goes."""
+    operand = Group(shape.dims, shape.element_type.dtype)
+    if target is None:
+        plan = rs.plan_transpose(shape, axes)
+        order = [axis % shape.rank for axis in axes or ()]
+        result = shape.with_layout(rs.Layout.from_major_to_minor(order))
+    else:
+        plan = rs.plan_relayout(shape, target)
+        (operand,) = pack_plan(operand, shape.layout or rs.Layout.default(shape.rank)).outputs
+        result = as_array_shape(target) if "[" in target else shape.with_layout(target)
+    # Explaining reads no data, so the pages of this array are never touched.
+    return plan.explain(np.empty(operand.dims, operand.dtype)), result

@@ -1,0 +1,84 @@
+"""Steps that turn elements into bytes and back: bit packing, and sparse coordinate lists."""
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from restride.plans.operands import Dims, DType, Group, Operands, type_name
+from restride.plans.steps import Step
+
+BYTES = np.dtype(np.uint8)
+COORDINATE = np.dtype("<i8")
+
+
+class Encoding(Step):
+    def tangent(self) -> NoReturn:
+        raise TypeError(
+            f"cannot differentiate the step '{self}': E(n) and sparse layouts hold bytes"
+        )
+
+
+@dataclass(frozen=True)
+class PackBits(Encoding):
+    """Store each element of a flat array in `bits` bits, low bits first. They fill whole bytes."""
+
+    bits: int
+
+    def results(self, inputs: Operands) -> Operands:
+        return (Group((inputs[0].dims[0] * self.bits // 8,), BYTES),)
+
+    def inverse(self, inputs: Operands) -> Step:
+        return UnpackBits(self.bits, inputs[0].dtype)
+
+    def __str__(self) -> str:
+        return f"pack into {self.bits} bits each"
+
+
+@dataclass(frozen=True)
+class UnpackBits(Encoding):
+    bits: int
+    dtype: DType
+
+    def results(self, inputs: Operands) -> Operands:
+        return (Group((inputs[0].dims[0] * 8 // self.bits,), self.dtype),)
+
+    def inverse(self, inputs: Operands) -> Step:
+        return PackBits(self.bits)
+
+    def __str__(self) -> str:
+        return f"unpack {type_name(self.dtype)} from {self.bits} bits each"
+
+
+@dataclass(frozen=True)
+class Sparsify(Encoding):
+    """List the non-zero elements: `capacity` rows of coordinates, and then as many values."""
+
+    capacity: int
+
+    def results(self, inputs: Operands) -> Operands:
+        dims, dtype, _ = inputs[0]
+        entry = len(dims) * COORDINATE.itemsize + dtype.itemsize
+        return (Group((self.capacity * entry,), BYTES),)
+
+    def inverse(self, inputs: Operands) -> Step:
+        return Densify(self.capacity, inputs[0].dims, inputs[0].dtype)
+
+    def __str__(self) -> str:
+        return f"list up to {self.capacity} non-zeros"
+
+
+@dataclass(frozen=True)
+class Densify(Encoding):
+    capacity: int
+    dims: Dims
+    dtype: DType
+
+    def results(self, inputs: Operands) -> Operands:
+        return (Group(self.dims, self.dtype),)
+
+    def inverse(self, inputs: Operands) -> Step:
+        return Sparsify(self.capacity)
+
+    def __str__(self) -> str:
+        return f"scatter up to {self.capacity} non-zeros"
