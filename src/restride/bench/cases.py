@@ -32,7 +32,8 @@ class Case:
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> "Case":
-        return cls(**{key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()})
+        lists: dict[str, Any] = {key: tuple(v) for key, v in fields.items() if isinstance(v, list)}
+        return cls(**fields | lists)
 
     @property
     def joins(self) -> bool:

@@ -35,7 +35,7 @@ def native_engine() -> ModuleType | None:
 
 def bind(plan: Plan, sources: Memory, destinations: Memory, settings: Settings) -> Pass | None:
     """None if a step can only be run by the array's library. The dtypes must be plain bytes."""
-    if any([isinstance(step, Encoding) for step in plan.steps]):
+    if any(isinstance(step, Encoding) for step in plan.steps):
         return _bind_encoded(plan, sources, destinations, settings)
     try:
         moves = fold(plan, sources, destinations)

@@ -76,6 +76,11 @@ class Move(NamedTuple):
         return prod([loop.extent for loop in self.loops])
 
     @property
+    def nbytes(self) -> int:
+        """The bytes written."""
+        return self.items * self.destination_dtype.itemsize
+
+    @property
     def casts(self) -> bool:
         return self.source_dtype != self.destination_dtype
 

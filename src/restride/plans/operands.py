@@ -35,7 +35,7 @@ Operands = tuple[Group, ...]
 def regrouped(groups: Iterable[Group]) -> Operands:
     """The same operands in the fewest groups."""
     runs = groupby(groups, key=lambda group: group[:2])
-    return tuple(Group(*alike, operand_count(run)) for alike, run in runs)
+    return tuple(Group(dims, dtype, operand_count(run)) for (dims, dtype), run in runs)
 
 
 def one_by_one(operands: Operands) -> Operands:

@@ -36,7 +36,6 @@ def optimised_module(generator: Generator, target: Target, choices: dict[str, Ha
     generator(function, *function.arguments, **choices)
     module = llvm.parse_assembly(function.finish())
     module.triple = target.triple
-    module.verify()
     # The generators spell out their own vectors and unrolling, so the full pipeline would add
     # nothing but start-up time.
     passes = llvm.create_new_module_pass_manager()
@@ -48,8 +47,8 @@ def optimised_module(generator: Generator, target: Target, choices: dict[str, Ha
 
 
 def target_machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     # Naming the processor enables all that it might have, but a hypervisor can hide some of that.
     absent = {"avx", "avx2", "avx512f"} - target.features if target.is_x86 else set()
     features = [*(f"+{name}" for name in target.features), *(f"-{name}" for name in absent)]

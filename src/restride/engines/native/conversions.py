@@ -9,7 +9,7 @@ from restride.plans.operands import DType
 
 class Scalar(NamedTuple):
     kind: Literal["bool", "int", "uint", "float", "bfloat", "packed", "loose"]
-    """A "loose" scalar is the elements of one packed byte, a byte each. So is "bool" beside "packed"."""
+    """The elements of one packed byte, at a byte each, are one "loose" or "bool" scalar."""
     size: int
     swapped: bool = False
 

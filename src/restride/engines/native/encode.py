@@ -38,12 +38,10 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
     grid_at = across_at + len(across_loops) * size_of(LoopRecord)
     streams_at = grid_at + len(grid) * size_of(LoopRecord)
 
-    kernel = direct_kernel = drainer = pitch = 0
+    kernel = drainer = pitch = 0
     source_unit = destination_unit = 1
     if arranged.kernel:
         kernel = compiled(KERNELS[arranged.kernel], target, **arranged.choices)
-    if plan.direct:
-        direct_kernel = compiled(tile, target, **{**arranged.choices, "streaming": True})
     if plan.conversion:
         drainer = compiled(drain, target, conversion=plan.conversion, streaming=plan.streaming)
         source_unit, destination_unit = (scalar.size for scalar in plan.conversion)
@@ -53,7 +51,6 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
     source_operand, source_offset = split_address(arranged.source)
     destination_operand, destination_offset = split_address(arranged.destination)
     _, source_step, step = arranged.along[0]
-    details = arranged.details
     segments = -(-across.longest // plan.segment)
     ahead = segments * (len(streams) or along.longest) if plan.prefetches else 0
 
@@ -67,8 +64,8 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
         destination_operand=1 + source_count + destination_operand,
         destination_offset=destination_offset,
         kernel=kernel,
-        direct_kernel=direct_kernel,
-        details=details if isinstance(details, int) else details.address,
+        direct=plan.direct,
+        details=arranged.details,
         item=arranged.item,
         source_step=source_step if streams else 0,
         destination_step=step,
@@ -109,21 +106,23 @@ def _side(side: Side, place: int, loops: list[LoopRecord]) -> SideRecord:
     period, source, destination = side.total, 0, 0
     if loops and not (loops[-1].source_operand or loops[-1].destination_operand):
         period, source, destination = side.total // loops[-1].extent, *loops[-1][1:3]
-    counts = len(loops), side.total, side.block, side.count - 1
+    counts = len(loops), side.total, side.block, side.blocks - 1
     return SideRecord(place, *counts, period, source, destination)
 
 
 def _grid(plan: Schedule) -> list[LoopRecord]:
     return [
-        _loop(loop) if isinstance(loop, Loop) else LoopRecord(loop[1], 0, 0, 0, 0, **{loop[0]: 1})
-        for loop in plan.grid
+        _loop(each)
+        if isinstance(each, Loop)
+        else LoopRecord(each.blocks, 0, 0, 0, 0, each is plan.along, each is plan.across)
+        for each in plan.grid
     ]
 
 
 def _pitch(plan: Schedule) -> int:
     row = plan.along.longest * plan.arrangement.item
     # Whole rows lie end to end, as they may in the destination. Others avoid cache conflicts.
-    return row if plan.along.count == 1 and row % 1024 else _lines(row) | LINE
+    return row if plan.along.blocks == 1 and row % 1024 else _lines(row) | LINE
 
 
 def _lines(size: int) -> int:

@@ -11,12 +11,13 @@ from typing import Any
 
 from llvmlite import ir
 
+from restride.engines.native.arrangement import LINE as LINE
 from restride.engines.native.targets import Target
 
 Type = Any
 VOID, FLAG, POINTER = ir.VoidType(), ir.IntType(1), ir.PointerType()
 BYTE, INT, WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-WORD_BYTES, LINE = 8, 64
+WORD_BYTES = 8
 
 
 def integer(size: int) -> Type:
@@ -127,11 +128,14 @@ class Words:
     def __init__(self, address: Value) -> None:
         self.address = address
 
+    def after(self, count: Number) -> "Words":
+        return Words(self.address + count * WORD_BYTES)
+
     def __getitem__(self, index: Number) -> Value:
-        return self.address.function.load(self.address + index * WORD_BYTES)
+        return self.address.function.load(self.after(index).address)
 
     def __setitem__(self, index: Number, value: Number) -> None:
-        self.address.function.store(value, self.address + index * WORD_BYTES)
+        self.address.function.store(value, self.after(index).address)
 
 
 class Record:

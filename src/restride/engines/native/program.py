@@ -4,10 +4,10 @@ import ctypes
 from array import array
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from restride.engines.moves import OPERAND, Loop, Move, merged
-from restride.engines.native.arrange import Arrangement, Stream, arrange, arrange_together
+from restride.engines.native.arrangement import Arrangement, Stream, constant_at
 from restride.engines.native.compiler import compiled
 from restride.engines.native.conversions import COPY, PACKED, Conversion, Scalar, conversion_between
 from restride.engines.native.encode import encode
@@ -16,6 +16,8 @@ from restride.engines.native.runtime import entry, pool
 from restride.engines.native.runtime.objects import builtin
 from restride.engines.native.runtime.walk import scratch_bytes
 from restride.engines.native.schedule import Schedule, schedule
+from restride.engines.native.strategies.joins import arrange_together, pieces
+from restride.engines.native.strategies.single import arrange
 from restride.engines.native.targets import Target, target_for
 from restride.engines.passes import Host, Pass
 from restride.plans.operands import Group
@@ -35,35 +37,38 @@ def _own_launcher() -> int:
     return compiled(pool.launch)
 
 
+class Part(NamedTuple):
+    """One arranged move of a program."""
+
+    arrangement: Arrangement
+    conversion: Conversion
+    nbytes: int
+
+
 class Program(Pass):
+    """`code` points into memory that this object holds, so it is valid only while this lives."""
+
     def __init__(
-        self,
-        arranged: Sequence[tuple[Arrangement, Conversion, int]],
-        source_count: int,
-        destination_count: int,
-        target: Target,
-        constants: object = None,
+        self, parts: Sequence[Part], source_count: int, destination_count: int, target: Target
     ) -> None:
-        """`arranged` holds each move's arrangement, conversion and bytes written."""
-        self.nbytes = sum([size for _, _, size in arranged])
+        self.nbytes = sum([part.nbytes for part in parts])
         self.most_threads = max(1, self.nbytes // THREAD_FROM)
         wanted = max(1, self.nbytes // PARTITION)
-        interleaved = sum([not arrangement.contiguous for arrangement, _, _ in arranged]) > 1
+        # Moves that share lines of memory must take turns in pieces that the cache can hold.
+        interleaved = sum([not part.arrangement.contiguous for part in parts]) > 1
+        share_lines = interleaved or source_count < len(parts)
         self.schedules = [
             schedule(
-                arrangement,
+                arranged,
                 conversion,
                 self.nbytes,
                 max(256, size // wanted) if interleaved else PARTITION,
             )
-            for arrangement, conversion, size in arranged
+            for arranged, conversion, size in parts
         ]
         blocks = max([plan.block_count for plan in self.schedules], default=1)
         self.partitions = len(partition((blocks,), wanted, even=True)) if wanted > 1 else 1
-        shares_sources = source_count < len(arranged)
-        fewest = self.nbytes // LONGEST_PARTITION + 1
-        if interleaved or shares_sources:
-            fewest = self.partitions
+        fewest = self.partitions if share_lines else self.nbytes // LONGEST_PARTITION + 1
 
         moves = [encode(plan, source_count, target) for plan in self.schedules]
         header = ProgramRecord(
@@ -72,16 +77,12 @@ class Program(Pass):
             scratch_bytes=max([scratch_bytes(record) for record, _ in moves], default=0),
             fewest_partitions=fewest,
             most_partitions=self.partitions,
-            round_partitions=fewest * ROUND // (self.nbytes + 1)
-            if self.nbytes > ROUND
-            else 1 << 32,
+            round_partitions=fewest // (self.nbytes // ROUND + 1),
         )
         words = array("q", header)
         for _, move_words in moves:
             words.fromlist(move_words)
         self.code = words.tobytes()
-        """Valid for as long as this object lives: it points to constants and patterns."""
-        self._constants = constants
         self._run = builtin(entry.run)
 
     def run(self, sources: tuple[Any, ...], destinations: tuple[Any, ...], host: Host) -> None:
@@ -106,30 +107,30 @@ def program_for(
 ) -> Program | None:
     """None where the kernels lack one of the casts."""
     target = target_for(isa)
-    counts = source_count, destination_count
-    sizes = [move.items * move.destination_dtype.itemsize for move in moves]
-    if 1 < len(moves) <= 16 and (together := arrange_together(moves, target)):
-        return Program([(together, COPY, sum(sizes))], *counts, target)
-
-    arranged, constants = [], []
-    for move, size in zip(moves, sizes, strict=True):
-        if move.constant is not None:
-            constants.append(ctypes.create_string_buffer(move.constant))
-            move = move._replace(source=ctypes.addressof(constants[-1]) - OPERAND)
-        conversion: Conversion | None = COPY
-        old, new = move.source_dtype.itemsize, move.destination_dtype.itemsize
-        if move.casts:
-            conversion = conversion_between(move.source_dtype, move.destination_dtype, target)
-        if conversion is None:
+    if together := arrange_together(moves, target):
+        parts = [Part(together, COPY, sum([move.nbytes for move in moves]))]
+    else:
+        parts = [part for move in moves if (part := _part(move, target))]
+        if len(parts) < len(moves):
             return None
-        if move.casts and move.source_dtype.kind == "c":
-            old, new = old // 2, new // 2
-            move = move._replace(loops=merged([*move.loops, Loop(2, old, new)]))
-        arrangement = arrange(move, old, new, target)
-        if arrangement.kernel == "converted_items":
-            arrangement.choices["conversion"] = conversion
-        arranged.append((arrangement, conversion, size))
-    return Program(arranged, *counts, target, constants)
+    return Program(parts, source_count, destination_count, target)
+
+
+def _part(move: Move, target: Target) -> Part | None:
+    old, new, nbytes = move.source_dtype, move.destination_dtype, move.nbytes
+    conversion = conversion_between(old, new, target) if move.casts else COPY
+    if conversion is None:
+        return None
+    sizes = old.itemsize, new.itemsize
+    if move.casts and old.kind == "c":
+        sizes = old.itemsize // 2, new.itemsize // 2
+        move = move._replace(loops=merged([*move.loops, Loop(2, *sizes)]))
+    if move.constant is None:
+        return Part(arrange(move, *sizes, conversion, target), conversion, nbytes)
+    constant = ctypes.create_string_buffer(move.constant)
+    move = move._replace(source=constant_at(ctypes.addressof(constant)))
+    arranged = arrange(move, *sizes, conversion, target)
+    return Part(arranged._replace(memory=(arranged.memory, constant)), conversion, nbytes)
 
 
 def bits_program(elements: Group, bits: int, packs: bool, isa: Isa) -> Program:
@@ -139,14 +140,13 @@ def bits_program(elements: Group, bits: int, packs: bool, isa: Isa) -> Program:
     old, new = conversion.source.size, conversion.destination.size
     loop = Loop(elements.nbytes // loose.size, old, new)
     arranged = Arrangement(None, {}, 0, 0, old, [loop], [], streams=[Stream(0, old)])
-    return Program([(arranged, conversion, loop.extent * new)], 1, 1, target_for(isa))
+    return Program([Part(arranged, conversion, loop.extent * new)], 1, 1, target_for(isa))
 
 
 def ragged_program(count: int, rows: int, row_bytes: int, isa: Isa) -> Program:
     """Joins `count` dense matrices. A table of where each starts follows them as a source."""
-    along, across = [Loop(row_bytes, 0, 1)], [Loop(rows, 0, row_bytes)]
-    arranged = Arrangement("pieces", {}, 0, 0, 1, along, across, (), [Stream(0, 0)], details=count)
-    return Program([(arranged, COPY, rows * row_bytes)], count + 1, 1, target_for(isa))
+    arranged = pieces(count, rows, row_bytes, starts=count * OPERAND)
+    return Program([Part(arranged, COPY, rows * row_bytes)], count + 1, 1, target_for(isa))
 
 
 def _explained(plan: Schedule) -> list[str]:

@@ -67,8 +67,8 @@ class MoveRecord(NamedTuple):
 
     kernel: int
     """Rearranges items. Zero where the rows are already contiguous in the source."""
-    direct_kernel: int
-    """If not zero, it streams blocks of whole aligned lines without staging them."""
+    direct: int
+    """Whether the kernel itself streams blocks of whole aligned lines, without staging them."""
     details: int
     """Whatever else the kernel needs."""
     item: int

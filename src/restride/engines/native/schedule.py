@@ -5,8 +5,8 @@ from math import prod
 from operator import attrgetter
 from typing import NamedTuple
 
-from restride.engines.moves import OPERAND, Loop
-from restride.engines.native.arrange import LINE, Arrangement
+from restride.engines.moves import Loop
+from restride.engines.native.arrangement import LINE, Arrangement, is_table
 from restride.engines.native.conversions import COPY, Conversion
 
 STREAM_FROM = 12 << 20
@@ -17,14 +17,16 @@ TILED_BLOCK = 64 << 10
 """This block and the next, which is being prefetched, share the second-level cache."""
 TILED_ROW = 256
 DIRECT_ROW = 128
+"""Bytes written to each row of a block. Short rows leave the source longer runs."""
 DIRECT_FROM = 1024
 WHOLE_ROW = 768
-ALIASING = 512
+"""Rows up to this long are not cut: their ends may be partial lines, but can join up."""
 LINEAR_BLOCK = 16 << 10
 LINEAR_ROW = 4 << 10
 STRIP = 4 << 10
 TURN = 1 << 10
 """The bytes moved between one burst of prefetches and stores and the next."""
+ALIASING = 512
 MAX_TABLE = 1024
 
 
@@ -32,199 +34,188 @@ class Side(NamedTuple):
     loops: Sequence[Loop]
     total: int
     block: int
-    count: int
+    blocks: int
     longest: int
     """The most entries in any block: the first and the last can exceed `block`."""
 
 
 class Schedule(NamedTuple):
+    """`MoveRecord` explains the fields that share its names."""
+
     arrangement: Arrangement
     conversion: Conversion | None
     """What the drain does, or None where the kernel writes the destination itself."""
     streaming: bool
     direct: bool
+    prefetches: bool
+    shifts: bool
     aligns_source: bool
+    overlap: int
     along: Side
     across: Side
     outer: Sequence[Loop]
     segment: int
     strip: int
     piece: int
-    shifts: bool
-    overlap: int
-    prefetches: bool
 
     @property
     def block_count(self) -> int:
-        return self.along.count * self.across.count * _total(self.outer)
+        return self.along.blocks * self.across.blocks * _total(self.outer)
 
     @property
-    def grid(self) -> list[Loop | tuple[str, int]]:
-        """The loops over blocks, innermost first. A side's loop is its name and count."""
-        loops: list[tuple[Loop, Loop | tuple[str, int]]] = [(loop, loop) for loop in self.outer]
-        for name, side in ("along_block", self.along), ("across_block", self.across):
-            if side.count > 1:
-                loops.append((_block_stride(side), (name, side.count)))
+    def grid(self) -> list[Loop | Side]:
+        """The loops over blocks, innermost first."""
         # Tiles read in short runs, which must follow each other. Other kernels write in order.
-        order = attrgetter("destination" if self.arrangement.streams else "source")
-        return [loop for _, loop in sorted(loops, key=lambda pair: abs(order(pair[0])))]
+        stride = attrgetter("destination" if self.arrangement.streams else "source")
+        sides = [side for side in (self.along, self.across) if side.blocks > 1]
+        return sorted(
+            [*self.outer, *sides],
+            key=lambda each: abs(stride(_between_blocks(each) if isinstance(each, Side) else each)),
+        )
 
 
-def _block_stride(side: Side) -> Loop:
+def schedule(
+    arranged: Arrangement, conversion: Conversion, total_bytes: int, largest_block: int
+) -> Schedule:
+    """`total_bytes` is what the whole program writes."""
+    step, length = arranged.along[0].destination, _total(arranged.along)
+    streaming = total_bytes >= STREAM_FROM and arranged.contiguous and _writes_runs(arranged)
+    prefetches = total_bytes >= PREFETCH_FROM and _reads_runs(arranged)
+    staged = arranged.contiguous and (streaming or conversion != COPY or arranged.kernel is None)
+    direct = streaming and conversion == COPY and _tiles_fill_lines(arranged)
+
+    if arranged.streams:
+        columns, rows = _linear_block(arranged, min(LINEAR_BLOCK, largest_block))
+        across_loops, outer = _first_loops(arranged.across, rows)
+        segment = 1
+    else:
+        columns, rows = _tiled_block(arranged, min(TILED_BLOCK, largest_block), direct)
+        across_loops, outer, segment = arranged.across, arranged.outer, _total(arranged.across)
+        if rows >= 2 * segment:
+            # Small matrices: take several in each block.
+            more, outer = _first_loops(outer, rows // segment)
+            across_loops, rows = [*across_loops, *more], rows - rows % segment
+
+    # A line that two blocks share cannot be streamed. Either shift the blocks or overlap them.
+    slack = -(-LINE // step) if streaming and columns < length and step <= LINE else 0
+    shifts = (
+        slack > 0
+        and (columns * step) % LINE == LINE % step == 0
+        and _keep_phase([loop.destination for loop in across_loops])
+    )
+    along = _side(arranged.along, columns, arranged.least_along + slack, slack)
+    across = _side(across_loops, rows, arranged.least_across, 0)
+    strip, piece = across.longest, along.longest
+    if staged or prefetches:
+        strip, piece = _turn(arranged, along, across, segment)
+
+    # Rows that crowd into a few sets of the cache evict a line before its second half is used.
+    aligns_source = (
+        arranged.kernel == "tile"
+        and strip * arranged.across[0].source == LINE
+        and segment == across.total
+        and across.block >= 4 * strip
+        and arranged.along[0].source % ALIASING == 0
+        and _keep_phase([loop.source for loop in arranged.along])
+    )
+    flags = streaming, direct, prefetches, shifts, aligns_source
+    sizes = 0 if shifts else slack, along, across, outer, segment, strip, piece
+    return Schedule(arranged, conversion if staged else None, *flags, *sizes)
+
+
+def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:
+    """The columns and rows of a block, for kernels that follow streams."""
+    weight, inner = _weight(arranged), arranged.along[0]
+    sharing = _total([loop for loop in arranged.across if 0 < abs(loop.source) < LINE])
+    columns = budget // weight
+    if sharing > 1:
+        columns = LINE if abs(inner.source) > LINE else min(LINEAR_ROW, budget) // weight
+    columns = _even_share(inner.extent, columns, max(arranged.least_along, LINE // weight))
+    return columns, min(max(budget // (columns * weight), min(sharing, LINE)), MAX_TABLE)
+
+
+def _tiled_block(arranged: Arrangement, budget: int, direct: bool) -> tuple[int, int]:
+    """The columns and rows of a block, for kernels that read a table along."""
+    weight, items = _weight(arranged), budget // arranged.item
+    length, height = _total(arranged.along), _total(arranged.across)
+    columns = max((DIRECT_ROW if direct else TILED_ROW) // weight, 8, 2 * arranged.least_along)
+    columns = min(
+        max(columns, items // height), MAX_TABLE, 8 * STRIP // (weight * arranged.least_across)
+    )
+    columns = _even_share(length, columns, max(arranged.least_along, LINE // weight))
+    if length * weight <= WHOLE_ROW and not direct:
+        columns = length
+    rows = min(items // columns, MAX_TABLE)
+    return columns, rows if rows >= 2 * height else _even_share(height, rows, arranged.least_across)
+
+
+def _turn(arranged: Arrangement, along: Side, across: Side, segment: int) -> tuple[int, int]:
+    """The rows of a strip, and the items along it in one call of the kernel."""
+    weight = _weight(arranged)
+    whole_segments = arranged.kernel == "tile" and across.total > segment
+    unit = segment if whole_segments else arranged.least_across
+    strip = min(_multiple(STRIP // (along.block * weight), unit), across.longest)
+    # These kernels take longer to set out.
+    turn = STRIP if arranged.kernel in ("shuffle", "pieces") else TURN
+    piece = _multiple(turn // (strip * weight), arranged.least_along)
+    return strip, along.longest if 3 * piece > 2 * along.block else piece
+
+
+def _weight(arranged: Arrangement) -> int:
+    """The bytes of an item, on whichever side of a cast it is larger."""
+    return max(arranged.item, arranged.along[0].destination if arranged.contiguous else 0)
+
+
+def _tiles_fill_lines(arranged: Arrangement) -> bool:
+    return (
+        arranged.kernel == "tile"
+        and arranged.least_along * arranged.item == LINE
+        and _total(arranged.along) * arranged.item >= DIRECT_FROM
+        and _keep_phase([loop.destination for loop in (*arranged.across, *arranged.outer)])
+    )
+
+
+def _writes_runs(arranged: Arrangement) -> bool:
+    """Whether most of the destination is whole lines, which alone can be streamed."""
+    run = _total(arranged.along) * arranged.along[0].destination
+    following = arranged.across or arranged.outer
+    return run >= 4 * LINE or (bool(following) and following[0].destination == run)
+
+
+def _reads_runs(arranged: Arrangement) -> bool:
+    """Whether a block's source is runs of lines, so that prefetching them wastes little."""
+    limit = 2 * max(LINE, arranged.item)
+    if arranged.streams:
+        return 0 < max([abs(stream.step) for stream in arranged.streams]) <= limit
+    return not arranged.across or abs(arranged.across[0].source) <= limit
+
+
+def _keep_phase(strides: Sequence[int]) -> bool:
+    """Whether these steps leave an address's place within its line unchanged."""
+    return not any(stride % LINE or is_table(stride) for stride in strides)
+
+
+def _side(loops: Sequence[Loop], block: int, least_last: int, slack: int) -> Side:
+    total = _total(loops)
+    if total > block and len(loops) > 1 and not slack:
+        # A whole number of the inner loops lets all blocks share one table.
+        period = total // loops[-1].extent
+        if period % least_last == 0 and 4 * period <= block:
+            block -= block % period
+    blocks = (total - least_last) // block + 1
+    if blocks <= 1:
+        return Side(loops, total, total, 1, total)
+    return Side(loops, total, block, blocks, block + least_last + slack)
+
+
+def _between_blocks(side: Side) -> Loop:
     """About how far one block lies from the next."""
     steps = side.block
     for loop in side.loops:
         if steps < loop.extent:
             break
         steps //= loop.extent
-    return Loop(side.count, loop.source * steps, loop.destination * steps)
-
-
-def schedule(
-    arranged: Arrangement, conversion: Conversion, total_bytes: int, most: int
-) -> Schedule:
-    """`total_bytes` is what the whole program writes. Blocks stay near or under `most` bytes."""
-    step = arranged.along[0].destination
-    length = _total(arranged.along)
-    streaming = total_bytes >= STREAM_FROM and arranged.contiguous and _has_long_runs(arranged)
-    staged = arranged.contiguous and (streaming or conversion != COPY or arranged.kernel is None)
-    weight = max(arranged.item, step if arranged.contiguous else 0)
-
-    direct = (
-        streaming
-        and conversion == COPY
-        and arranged.kernel == "tile"
-        and arranged.least_along * step == LINE
-        and length * step >= DIRECT_FROM
-        and _keeps_phase([loop.destination for loop in (*arranged.across, *arranged.outer)])
-    )
-
-    if arranged.streams:
-        columns, rows = _linear_block(arranged, length, weight, most)
-        across, outer = _first_loops(arranged.across, rows)
-        segment = 1
-    else:
-        columns, rows = _tiled_block(arranged, length, weight, most, direct)
-        across, outer, segment = arranged.across, arranged.outer, _total(arranged.across)
-        if rows >= 2 * segment:
-            # Small matrices: take several in each block.
-            more, outer = _first_loops(outer, rows // segment)
-            across, rows = [*across, *more], rows - rows % segment
-
-    # Lines that two blocks would share cannot be streamed. Avoid them in one of two ways.
-    splits_rows = streaming and columns < length and step <= LINE
-    shifts = (
-        splits_rows
-        and (columns * step) % LINE == LINE % step == 0
-        and _keeps_phase([loop.destination for loop in across])
-    )
-    slack = -(-LINE // step) if splits_rows else 0
-    along_side = _side(arranged.along, length, columns, arranged.least_along + slack, slack)
-    across_side = _side(across, _total(across), rows, arranged.least_across, 0)
-
-    strip, piece = across_side.longest, along_side.longest
-    prefetches = total_bytes >= PREFETCH_FROM and _reads_runs(arranged)
-    if staged or prefetches:
-        row_bytes = along_side.block * weight
-        whole_segments = arranged.kernel == "tile" and across_side.total > segment
-        strip = _multiple(STRIP // row_bytes, segment if whole_segments else arranged.least_across)
-        strip = min(strip, across_side.longest)
-        turn = STRIP if arranged.kernel in ("shuffle", "pieces") else TURN
-        piece = _multiple(turn // (strip * weight), arranged.least_along)
-        if piece * 3 > along_side.block * 2:
-            piece = along_side.longest
-    # Rows that crowd into a few sets of the cache evict a line before its second half is used.
-    aligns_source = (
-        arranged.kernel == "tile"
-        and strip * arranged.item == LINE
-        and min(segment, across_side.block) >= 4 * strip
-        and segment == across_side.total
-        and arranged.along[0].source % ALIASING == 0
-        and _keeps_phase([loop.source for loop in arranged.along])
-    )
-    return Schedule(
-        arranged,
-        conversion if staged else None,
-        streaming,
-        direct,
-        aligns_source,
-        along_side,
-        across_side,
-        outer,
-        segment,
-        strip,
-        piece,
-        shifts,
-        0 if shifts else slack,
-        prefetches,
-    )
-
-
-def _linear_block(arranged: Arrangement, length: int, weight: int, most: int) -> tuple[int, int]:
-    sharing = _total([loop for loop in arranged.across if 0 < abs(loop.source) < LINE])
-    row_bytes = min(LINEAR_ROW if sharing > 1 else LINEAR_BLOCK, most)
-    far_apart = abs(arranged.along[0].source) > LINE and sharing > 1
-    unit = max(arranged.least_along, LINE // weight)
-    columns = _even_share(length, LINE if far_apart else row_bytes // weight, unit)
-    rows = max(min(LINEAR_BLOCK, most) // (columns * weight), min(sharing, LINE))
-    return columns, min(rows, MAX_TABLE)
-
-
-def _tiled_block(
-    arranged: Arrangement, length: int, weight: int, most: int, direct: bool
-) -> tuple[int, int]:
-    budget = min(TILED_BLOCK, most) // arranged.item
-    usual = max((DIRECT_ROW if direct else TILED_ROW) // weight, 8, 2 * arranged.least_along)
-    rows = min(_total(arranged.across), _multiple(budget // usual, arranged.least_across))
-    columns = min(
-        max(usual, budget // rows), MAX_TABLE, 8 * STRIP // weight // arranged.least_across
-    )
-    columns = _even_share(length, columns, max(arranged.least_along, LINE // weight))
-    columns = length if length * weight <= WHOLE_ROW and not direct else columns
-    rows = min(budget // columns, MAX_TABLE)
-    if rows >= 2 * _total(arranged.across):
-        return columns, rows
-    return columns, _even_share(_total(arranged.across), rows, arranged.least_across)
-
-
-def _even_share(total: int, wanted: int, unit: int) -> int:
-    """Whole units, near `wanted`, such that the last share of `total` is not much the smallest."""
-    count = max(1, round(total / max(wanted, unit)))
-    return min(total, -(-total // (count * unit)) * unit)
-
-
-def _keeps_phase(strides: Sequence[int]) -> bool:
-    """Whether these steps leave an address's place within its line unchanged."""
-    return all([stride % LINE == 0 and abs(stride) < OPERAND // 2 for stride in strides])
-
-
-def _has_long_runs(arranged: Arrangement) -> bool:
-    run = _total(arranged.along) * arranged.along[0].destination
-    adjacent = arranged.across or arranged.outer
-    return run >= 4 * LINE or (bool(adjacent) and adjacent[0].destination == run)
-
-
-def _reads_runs(arranged: Arrangement) -> bool:
-    """Whether a block's source is runs of lines, so that prefetching them wastes nothing."""
-    if arranged.streams:
-        return (
-            0
-            < max([abs(stream.step) for stream in arranged.streams])
-            <= max(2 * LINE, arranged.item)
-        )
-    return not arranged.across or abs(arranged.across[0].source) <= 2 * max(LINE, arranged.item)
-
-
-def _side(loops: Sequence[Loop], total: int, block: int, least_last: int, slack: int) -> Side:
-    if total > block and len(loops) > 1 and not slack:
-        # A whole number of the inner loops lets all blocks share one table.
-        period = total // loops[-1].extent
-        if period % least_last == 0 and 4 * period <= block:
-            block -= block % period
-    count = max(1, (total - least_last) // block + 1)
-    if count == 1:
-        return Side(loops, total, total, 1, total)
-    return Side(loops, total, block, count, block + least_last + slack)
+    return Loop(side.blocks, loop.source * steps, loop.destination * steps)
 
 
 def _first_loops(loops: Sequence[Loop], wanted: int) -> tuple[Sequence[Loop], Sequence[Loop]]:
@@ -234,6 +225,12 @@ def _first_loops(loops: Sequence[Loop], wanted: int) -> tuple[Sequence[Loop], Se
         total *= loops[taken].extent
         taken += 1
     return loops[:taken], loops[taken:]
+
+
+def _even_share(total: int, wanted: int, unit: int) -> int:
+    """Whole units, near `wanted`, such that the last share of `total` is not much the smallest."""
+    count = max(1, round(total / max(wanted, unit)))
+    return min(total, -(-total // (count * unit)) * unit)
 
 
 def _total(loops: Sequence[Loop]) -> int:

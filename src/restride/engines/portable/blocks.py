@@ -26,7 +26,7 @@ Array = NDArray[Any]
 class Blocks(Pass):
     def __init__(self, moves: Sequence[Move]) -> None:
         self.moves = moves
-        self.nbytes = sum(move.items * move.destination_dtype.itemsize for move in moves)
+        self.nbytes = sum(move.nbytes for move in moves)
 
     def run(self, sources: tuple[Any, ...], destinations: tuple[Any, ...], host: Host) -> None:
         for move in self.moves:

@@ -14,6 +14,7 @@ class CallRecord(NamedTuple):
     destination: int
     destination_rows: int
     destination_step: int
+    streaming: int
     along_begin: int
     along_end: int
     across_begin: int
@@ -32,7 +33,7 @@ class Frame:
         self.count = call.along_end - call.along_begin
         self.origin = block.along_begin + call.along_begin
         """The index of the first item along the whole move."""
-        self.along_offsets = Words(block.along_offsets + call.along_begin * 8)
+        self.along_offsets = Words(block.along_offsets).after(call.along_begin)
         self._source, self._source_rows = block.source, Words(block.source_rows)
         self._destination, self._destination_rows = call.destination, Words(call.destination_rows)
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from restride.engines.native.ir import LINE, Function, Value, Words
-from restride.engines.native.kernels.frame import Frame, by_grain, copy_covering
+from restride.engines.native.kernels.frame import Frame, by_grain, copy_covering, stream_start
 
 PREFETCH_DISTANCE = 256
 
@@ -11,11 +11,11 @@ PREFETCH_DISTANCE = 256
 def pieces(k: Function, call: Value) -> None:
     """Join the rows of operands seen as matrices of bytes.
 
-    The operand after the last matrix lists where each starts in a row of the result.
+    The move's one stream lists where each starts in a row of the result.
     """
     frame = Frame(k, call)
     operands, count = Words(frame.block.operands), frame.move.details
-    starts = Words(operands[count])
+    starts = Words(operands[0] + stream_start(frame.block, k.constant(0), k.constant(0))[0])
     begin, end = frame.origin, frame.origin + frame.count
     row_origin = frame.block.across_begin
 

@@ -15,7 +15,7 @@ from restride.engines.native.ir import (
     vector,
 )
 from restride.engines.native.kernels.frame import Frame, stream_start
-from restride.engines.native.patterns import PatternRecord, term_bytes
+from restride.engines.native.strategies.patterns import PatternRecord, term_bytes
 from restride.engines.native.targets import Permute
 
 

@@ -2,83 +2,119 @@
 
 from collections.abc import Iterator
 
-from restride.engines.native.ir import BYTE, Function, Number, Value, vector
+from restride.engines.native.ir import BYTE, LINE, Function, Number, Value, Words, integer, vector
 from restride.engines.native.kernels.frame import Frame
 
 LANE = 16
 """Interleaving within this many bytes is one cheap instruction on every target."""
 
 
-def tile(k: Function, call: Value, *, item: int, along: int, across: int, streaming: bool) -> None:
-    """Move tiles of `along` by `across` items, each side a power of two up to a line."""
+def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, across: int) -> None:
+    """Move tiles of `along` by `across` items, which lie `spacing` bytes apart in the source.
+
+    Each side is a power of two. In registers an item takes a slot whose size is one too.
+    """
     frame = Frame(k, call)
+    streaming = frame.call.streaming != 0
     segment = k.minimum(frame.move.segment, frame.end_row - frame.first_row)
+
+    def store(rows: list[tuple[Value, Value]]) -> None:
+        if along * item != LINE:
+            for address, value in rows:
+                k.store(_without_slots(value, item), address)
+            return
+        with k.either(streaming) as branches:
+            for branch, write in zip(branches, (k.stream, k.store), strict=True):
+                with branch:
+                    for address, value in rows:
+                        write(value, address)
+
     for first_row in k.range(frame.first_row, frame.end_row, segment):
         for row in k.cover(segment, across):
+            top = first_row + row
+            source = frame.source(top)
             for column in k.cover(frame.count, along):
-                top = first_row + row
-                for line, value in _transposed(k, frame, top, column, item, along, across):
-                    (k.stream if streaming else k.store)(
-                        value, frame.destination(top + line) + column * item
-                    )
+                offsets, place = frame.along_offsets.after(column), column * item
+                for rows in _transposed(k, source, offsets, item, spacing, along, across):
+                    store([(frame.destination(top + line) + place, value) for line, value in rows])
 
 
 def _transposed(
-    k: Function, frame: Frame, row: Value, column: Value, item: int, along: int, across: int
-) -> Iterator[tuple[Number, Value]]:
+    k: Function, source: Value, offsets: Words, item: int, spacing: int, along: int, across: int
+) -> Iterator[list[tuple[Number, Value]]]:
     """Yield a tile's numbered rows: transpose the squares that fit a lane, then their grid."""
-    side = min(along, across, LANE // item)
-    bands, squares, lane = along // side, across // side, side * item
-    loaded = vector(BYTE, across * item)
-    source = frame.source(row)
-
-    # More vectors than registers: pass them through the stack, in loops that compile quickly.
-    spills = along > 16
-    scratch = k.stack(along * across * item) if spills else None
+    slot = _slot(item)
+    side = min(along, across, LANE // slot)
+    bands, width = along // side, across * slot
+    # With more vectors than registers, pass them through the stack in loops, which compile quickly.
+    scratch = k.stack(along * width) if along > 16 else None
     held: dict[tuple[Number, Number], Value] = {}
 
     def each(count: int) -> Iterator[Number]:
-        return k.range(0, count) if spills else iter(range(count))
+        return iter(range(count)) if scratch is None else k.range(0, count)
 
     for band in each(bands):
-        offsets = [frame.along_offsets[column + band * side + line] for line in range(side)]
-        lines = _interleave([k.load(source + offset, loaded) for offset in offsets], item, lane)
-        for line, value in enumerate(lines):
+        addresses = [source + offsets[band * side + line] for line in range(side)]
+        lines = [_in_slots(k, address, across, item, spacing) for address in addresses]
+        for number, value in enumerate(_interleave(lines, slot, side * slot)):
             if scratch is None:
-                held[band, line] = value
+                held[band, number] = value
             else:
-                k.store(value, scratch + (band + line * bands) * loaded.count)
+                k.store(value, scratch + (band + number * bands) * width)
 
     for line in each(side):
         parts = [
             held[band, line]
             if scratch is None
-            else k.load(scratch + (line * bands + band) * loaded.count, loaded)
+            else k.load(scratch + (line * bands + band) * width, vector(BYTE, width))
             for band in range(bands)
         ]
-        rows = _recut(k, _interleave(parts, lane, loaded.count), along * item)
-        for square in range(squares):
-            yield line + square * side, rows[square]
+        rows = _recut(k, _interleave(parts, side * slot, width), along * slot)
+        yield [(line + square * side, value) for square, value in enumerate(rows)]
+
+
+def _slot(item: int) -> int:
+    return 1 << (item - 1).bit_length()
+
+
+def _in_slots(k: Function, address: Value, count: int, item: int, spacing: int) -> Value:
+    """Load `count` items, and not a byte beyond the last."""
+    slot, span = _slot(item), (count - 1) * spacing + item
+    if spacing == slot == item:
+        return k.load(address, vector(BYTE, span))
+    half = _slot(span) // 2
+    low, high = (k.load(address + start, vector(BYTE, half)) for start in (0, span - half))
+    offsets = (i * spacing + byte % item for i in range(count) for byte in range(slot))
+    return low.pick((at if at < half else at + 2 * half - span for at in offsets), high)
+
+
+def _without_slots(value: Value, item: int) -> Value:
+    slot = _slot(item)
+    return value if slot == item else value.pick(i for i in range(value.lanes) if i % slot < item)
 
 
 def _interleave(vectors: list[Value], unit: int, group: int) -> list[Value]:
     """Deal out units of the vectors in turn, separately within each `group` bytes."""
-    half, width = len(vectors) // 2, vectors[0].lanes
-    if unit == group:
+    half, bytes_type = len(vectors) // 2, vectors[0].type
+    if unit == group or not half:
         return vectors
+    # Wider elements mean shorter masks, which LLVM matches to instructions sooner.
+    element = min(unit, 8)
+    width, unit, group = bytes_type.count // element, unit // element, group // element
     masks = [
         [
-            second + start + part + offset + byte
+            second + start + part + offset + within
             for start in range(0, width, group)
             for offset in range(0, group // 2, unit)
             for second in (0, width)
-            for byte in range(unit)
+            for within in range(unit)
         ]
         for part in (0, group // 2)
     ]
+    vectors = [value.view(vector(integer(element), width)) for value in vectors]
     for _ in range(half.bit_length()):
         vectors = [vectors[i].pick(mask, vectors[i + half]) for i in range(half) for mask in masks]
-    return vectors
+    return [value.view(bytes_type) for value in vectors]
 
 
 def _recut(k: Function, vectors: list[Value], size: int) -> list[Value]:

@@ -92,7 +92,13 @@ def _numpy_api() -> Any:
 
 def _handler() -> object:
     name_and_version = b"restride".ljust(127, b"\0") + b"\1"
-    functions = [0, *map(compiled, (allocate, allocate_zeros, reallocate, release))]
+    functions = [
+        0,
+        compiled(allocate),
+        compiled(allocate_zeros),
+        compiled(reallocate),
+        compiled(release),
+    ]
     handler = immortal(name_and_version + bytes((ctypes.c_size_t * 5)(*functions)))
     signature = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_char_p] * 3)
     new_capsule = signature(("PyCapsule_New", ctypes.pythonapi))

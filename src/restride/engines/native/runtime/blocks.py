@@ -13,7 +13,7 @@ def place_block(k: Function, address: Value, operands: Value, number: Value) -> 
     across = Record(SideRecord, along.address + size_of(SideRecord))
     position = _position(k, move.address + move.grid, move.grid_count, number)
     sources = Words(block.operands)
-    destinations = Words(operands + move.destination_operand * 8)
+    destinations = Words(operands).after(move.destination_operand)
     source = sources[position.source_operand] + move.source_offset + position.source
     destination = destinations[position.destination_operand] + move.destination_offset
     destination += position.destination

@@ -76,12 +76,14 @@ def _offer(k: Function, worker: Record, task: Record) -> None:
             c_call(k, "PyThread_start_new_thread", compiled(serve), worker.address)
 
     k.atomic("add", task.address_of("helpers"), 1)
-    with k.when(~k.replace_if(state, IDLE, task.address)):
-        with k.either(k.replace_if(state, ASLEEP, task.address)) as (asleep, busy):
-            with asleep:
-                c_call(k, "PyThread_release_lock", worker.alarm)
-            with busy:
-                k.atomic("add", task.address_of("helpers"), -1)
+    with (
+        k.when(~k.replace_if(state, IDLE, task.address)),
+        k.either(k.replace_if(state, ASLEEP, task.address)) as (asleep, busy),
+    ):
+        with asleep:
+            c_call(k, "PyThread_release_lock", worker.alarm)
+        with busy:
+            k.atomic("add", task.address_of("helpers"), -1)
 
 
 def serve(k: Function, address: Value) -> None:

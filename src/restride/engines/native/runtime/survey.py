@@ -14,7 +14,7 @@ _PY_EQ = 2
 
 
 def run_end(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
-    """run_end(arrays, start): where the operands stop being arrays that lie like `arrays[start]`."""
+    """run_end(arrays, start): the first operand that does not lie like `arrays[start]`."""
     items, count = tuple_items(Words(arguments)[0])
     start = from_int(k, Words(arguments)[1])
     first = Array(items[start])

@@ -6,7 +6,7 @@ into a staging buffer, and the strip before it drains to the destination.
 """
 
 from restride.engines.native.compiler import compiled
-from restride.engines.native.ir import LINE, Function, Record, Value, Words, size_of, swap
+from restride.engines.native.ir import LINE, WORD, Function, Record, Value, Words, size_of, swap
 from restride.engines.native.kernels.frame import CallRecord
 from restride.engines.native.records import BlockRecord, MoveRecord
 from restride.engines.native.runtime.blocks import place_block
@@ -32,7 +32,7 @@ def walk(
 
     def new_block() -> Value:
         block = Record(BlockRecord, k.stack(size_of(BlockRecord)))
-        block.move, block.operands = address, operands + move.source_operand * 8
+        block.move, block.operands = address, Words(operands).after(move.source_operand).address
         block.along_key = block.across_key = -1
         for table in "along_offsets", "source_rows", "destination_rows":
             setattr(block, table, take(move.table_bytes))
@@ -42,7 +42,7 @@ def walk(
     filling, draining = (k.variable(take(move.queue_bytes)) for _ in range(2))
     current, following = (k.variable(new_block()) for _ in range(2))
     ahead, staging_rows = take(move.prefetch_bytes), Words(take(move.table_bytes))
-    drain = move.drain
+    kernel, drain = move.kernel, move.drain
     clear(draining.value)
     with k.when(move.pitch > 0):
         for row in k.range(0, move.strip):
@@ -53,10 +53,11 @@ def walk(
         row, end = k.maximum(start, 0), k.minimum(start + move.strip, block.across_count)
         top = k.minimum(row, block.across_count - move.least_across)
         edges = block.destination | block.along_count * move.destination_step
-        direct = (move.direct_kernel != 0) & (edges & (LINE - 1) == 0)
-        kernel, staged = k.select(direct, move.direct_kernel, move.kernel), (drain != 0) & ~direct
+        direct = (move.direct != 0) & (edges & (LINE - 1) == 0)
+        staged = (drain != 0) & ~direct
+        call.streaming = direct.convert("zext", WORD)
         base = k.select(staged, staging.value, block.destination)
-        rows = k.select(staged, staging_rows.address - top * 8, block.destination_rows)
+        rows = k.select(staged, staging_rows.after(-top).address, block.destination_rows)
         step = k.select(staged, move.item, move.destination_step)
         call.block, call.destination_rows, call.destination_step = block.address, rows, step
         call.across_begin, call.across_end = top, k.maximum(end, move.least_across)
@@ -94,7 +95,7 @@ def walk(
                 strips = (block.across_count - 1) // move.strip + 1
                 turns = strips * ((block.along_count - 1) // move.piece + 1)
                 quota.value = (size // turns + (LINE - 1)) & -LINE
-        lead = (block.source & move.source_phase_mask) // move.item
+        lead = (block.source & move.source_phase_mask) // k.maximum(move.across_step, 1)
         for row in k.range(-lead, block.across_count, move.strip):
             run_strip(block, row, quota.value)
         swap(current, following)

@@ -1,0 +1,74 @@
+"""Moves whose inner loops make a short cell that repeats."""
+
+from collections.abc import Iterator, Sequence
+
+from restride.engines.moves import Loop, Move
+from restride.engines.native.arrangement import (
+    LINE,
+    Arrangement,
+    Stream,
+    gapless,
+    in_rows,
+    is_table,
+)
+from restride.engines.native.strategies.patterns import Cell, pattern_for
+from restride.engines.native.targets import Target
+
+MAX_CELL = 256
+
+
+def shuffles(
+    move: Move, item: int, new_item: int, loops: list[Loop], target: Target
+) -> Iterator[Arrangement]:
+    """Try each inner loop as the one that repeats a cell made of the loops within it."""
+    cell_bytes = item
+    for depth, loop in enumerate(gapless(loops, new_item)):
+        if cell_bytes > MAX_CELL:
+            return
+        if loop.extent * cell_bytes >= 16 and not is_table(loop.source):
+            inside = [(extent, source) for extent, source, _ in reversed(loops[:depth])]
+            origins = [(address, loop.source) for address in addresses(move.source, inside)]
+            if way := shuffle(move, item, origins, loop, loops[depth + 1 :], target):
+                yield way
+        cell_bytes *= loop.extent
+
+
+def shuffle(
+    move: Move,
+    unit: int,
+    origins: list[tuple[int, int]],
+    inner: Loop,
+    others: Sequence[Loop],
+    target: Target,
+) -> Arrangement | None:
+    """`origins` holds the source address and step of each unit of the cell."""
+    streams: list[Stream] = []
+    located = {}
+    previous = 0
+    for address, step in sorted(origins):
+        if not streams or address - previous > LINE or step != streams[-1].step:
+            streams.append(Stream(address - move.source, step))
+        located[address, step] = len(streams) - 1, address - move.source - streams[-1].offset
+        previous = address
+    steps = tuple([stream.step for stream in streams])
+    cell = Cell(unit, tuple(map(located.__getitem__, origins)), steps)
+    for permute in target.permutes:
+        if pattern := pattern_for(cell, permute, min(inner.extent, 2 * LINE)):
+            choices = {"permute": permute, "terms": pattern.terms}
+            return in_rows("shuffle", choices, move, unit * len(origins), inner, others)._replace(
+                streams=streams,
+                least_along=pattern.period,
+                details=pattern.address,
+                memory=pattern,
+                # Each row pays for setting out as much as for two periods.
+                cost=pattern.cost * (1.5 + 3 * pattern.period / inner.extent),
+            )
+    return None
+
+
+def addresses(start: int, loops: Sequence[tuple[int, int]]) -> list[int]:
+    """Every address that these (extent, stride) pairs reach, the last varying fastest."""
+    reached = [start]
+    for extent, stride in loops:
+        reached = [address + index * stride for address in reached for index in range(extent)]
+    return reached
