@@ -47,9 +47,6 @@ def _bytes_of(x: Array, dtype: DType, xp: Any) -> Array:
     elif xp is np:
         raw = np.ascontiguousarray(flat, dtype if dtype.isnative else dtype.newbyteorder("<"))
         raw = raw.view(np.uint8)
-    elif value_bits(dtype) < 8 and "jax" in xp.__name__:
-        # JAX stores these packed, so only a type of the same width can view them.
-        raw = xp.astype(flat.view(f"uint{value_bits(dtype)}"), xp.uint8)
     else:
         raw = _viewed(flat, np.dtype(np.uint8), xp)
     if value_bits(dtype) < 8:
@@ -63,8 +60,6 @@ def _from_bytes(rows: Array, dtype: DType, xp: Any) -> Array:
         flat = flat & (1 << value_bits(dtype)) - 1
     if dtype.kind == "b":
         return xp.astype(flat, xp.bool)
-    if value_bits(dtype) < 8 and "jax" in xp.__name__:
-        flat = xp.astype(flat, f"uint{value_bits(dtype)}")
     return _viewed(flat, dtype, xp)
 
 
@@ -77,7 +72,7 @@ def _viewed(flat: Array, dtype: DType, xp: Any) -> Array:
 
 
 def _on_host(x: Array) -> Array:
-    if not hasattr(x, "__dlpack__") or "Tracer" in type(x).__name__:
+    if not hasattr(x, "__dlpack__"):
         raise TypeError("a sparse layout depends on the values, so it cannot be traced")
     return x if isinstance(x, np.ndarray) else np.from_dlpack(x, device="cpu")
 

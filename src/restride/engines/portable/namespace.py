@@ -22,7 +22,7 @@ def run_steps(plan: Plan, arrays: Sequence[Array], xp: Any) -> list[Array]:
     """The plan's outputs, which may be views of its inputs."""
     current = list(arrays)
     for step, inputs in plan.steps_with_inputs():
-        current = _run_step(step, current, inputs, xp)
+        current = run_step(step, current, inputs, xp)
     return current
 
 
@@ -33,7 +33,7 @@ def run_to_new_arrays(plan: Plan, arrays: Sequence[Array], xp: Any) -> list[Arra
     return [xp.astype(result, result.dtype, copy=True) for result in results]
 
 
-def _run_step(step: Step, arrays: list[Array], inputs: Operands, xp: Any) -> list[Array]:
+def run_step(step: Step, arrays: list[Array], inputs: Operands, xp: Any) -> list[Array]:
     def each_with(values: Sequence[Any]) -> "zip[tuple[Array, Any]]":
         repeated = (v for v, group in zip(values, inputs, strict=True) for _ in range(group.repeat))
         return zip(arrays, repeated, strict=True)

@@ -1,0 +1,131 @@
+"""Turn requests on JAX arrays and tracers into calls of the primitive."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from restride.adapters import array_like
+from restride.adapters.array_api import ArrayApiAdapter
+from restride.adapters.base import DEFAULTS, Adapter, Array, Arrays, Options
+from restride.plans.casting import Casting, check_casts
+from restride.plans.operands import DType, Group, regrouped
+from restride.plans.plan import Plan, Planned, Request
+from restride.plans.relayouts import Relayout
+from restride.plans.steps import Cast
+from restride.settings import Engine, Isa, Settings, current_settings, thread_count
+from restride.shapes import SparseLayout
+from restride_jax.dtypes import is_key, planning_dtype
+from restride_jax.lowering import wants_kernel
+from restride_jax.operations import SPARSE_STEPS
+from restride_jax.primitive import move
+
+
+class JaxAdapter(ArrayApiAdapter):
+    name = "JAX"
+
+    def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
+        out, dtype, casting, order = options
+        if out is None and order == "C":
+            _, engine, isa = current_settings()
+            return _function(request, dtype, casting, thread_count(), engine, isa)(*arrays)
+        if out is not None and any(isinstance(x, jax.core.Tracer) for x in arrays):
+            raise TypeError("out= cannot be written under jit, grad or vmap; use the result")
+        return super().apply(request, arrays, options)
+
+    def plan(self, request: Request, arrays: Arrays, options: Options) -> Plan:
+        return _plan(request, _as_jax(arrays), options.dtype, options.casting)[0]
+
+    def run(self, plan: Plan, arrays: Arrays) -> Arrays:
+        return self.apply(Planned(plan), arrays, DEFAULTS)
+
+    def group_of(self, array: Array) -> Group:
+        return _group_of(array)
+
+    def takes(self, other: Adapter) -> bool:
+        return other is self or other is array_like.ADAPTER
+
+    def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
+        if wants_kernel(self.plan(request, arrays, options), current_settings()):
+            return ["native engine where one CPU device holds the arrays, else XLA's operations"]
+        return ["XLA's operations"]
+
+
+@lru_cache(maxsize=512)
+def _function(
+    request: Request, dtype: Any, casting: Casting, threads: int, engine: Engine, isa: Isa
+) -> Callable[..., Arrays]:
+    """Planning is part of tracing, so a repeated call is only `jit`'s look-up, made in C++."""
+
+    def restride(*operands: Any) -> Arrays:
+        arrays = _as_jax(operands)
+        plan, weak = _plan(request, arrays, dtype, casting)
+        return tuple(move(*arrays, plan=plan, settings=Settings(threads, engine, isa), weak=weak))
+
+    # What is wrong with a sparse buffer shows only in its values, and should be raised at once.
+    return restride if _is_sparse(request) else jax.jit(restride, inline=True)
+
+
+def _as_jax(operands: Arrays) -> Arrays:
+    return tuple(x if isinstance(x, jax.Array) else jnp.asarray(x) for x in operands)
+
+
+def _group_of(array: Array) -> Group:
+    return Group(array.shape, planning_dtype(array.dtype))
+
+
+def _plan(request: Request, arrays: Arrays, dtype: Any, casting: Casting) -> tuple[Plan, bool]:
+    """The plan, and whether its results are weakly typed."""
+    operands = regrouped(map(_group_of, arrays))
+    kinds = list({(x.dtype, jax.typeof(x).weak_type): x for x in arrays}.values())
+    target: DType | None = None
+    weak = False
+    if any(is_key(x.dtype) for x in kinds):
+        _check_keys(kinds, dtype)
+    elif dtype is not None:
+        target = jax.eval_shape(lambda: jnp.zeros((), dtype)).dtype  # It warns if x64 is off.
+    elif request.promotes:
+        target, weak = jax.dtypes.result_type(*kinds, return_weak_type_flag=True)
+        casting = _allowing_promotion(casting)
+    else:
+        weak = all(jax.typeof(x).weak_type for x in kinds)
+    check_casts(operands, target, casting)
+    plan = request.plan(operands, target)
+
+    for result in {group.dtype for group in plan.outputs} - {group.dtype for group in operands}:
+        if jax.dtypes.canonicalize_dtype(result) != result:
+            raise TypeError(f"the result is {result}, which JAX has only with jax_enable_x64")
+        weak = False
+    if isinstance(request, Planned) and any(isinstance(step, Cast) for step in plan.steps):
+        weak = False
+    return plan, weak
+
+
+def _allowing_promotion(casting: Casting) -> Casting:
+    """JAX promotes a weak int32 to uint8, which is no cast of the same kind to NumPy."""
+    return "unsafe" if casting == "same_kind" else casting
+
+
+def _check_keys(kinds: list[Array], dtype: Any) -> None:
+    dtypes = [x.dtype for x in kinds] + ([] if dtype is None else [dtype])
+    if any(other != dtypes[0] for other in dtypes):
+        raise TypeError(
+            f"PRNG keys cannot be cast or mixed with other types, got {dtypes}; "
+            "pass jax.random.key_data(keys) instead"
+        )
+
+
+def _is_sparse(request: Request) -> bool:
+    match request:
+        case Relayout(source, target):
+            return isinstance(target, SparseLayout) or (
+                source is not None and isinstance(source.layout, SparseLayout)
+            )
+        case Planned(plan):
+            return any(isinstance(step, SPARSE_STEPS) for step in plan.steps)
+    return False
+
+
+ADAPTER = JaxAdapter()

@@ -1,0 +1,48 @@
+"""The route through XLA's foreign function interface, which never enters Python to run."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cache
+
+import jax
+
+from restride.adapters.base import Array
+from restride.engines.binding import native_engine
+from restride.forking import NO_FORK, import_late
+from restride.plans.plan import Plan
+from restride.settings import Settings
+from restride_jax.ffi.description import TARGET, describe
+from restride_jax.operations import result_types
+
+
+def register() -> bool:
+    """Make restride's kernels known to XLA, and tell whether that worked.
+
+    Compiling does this by itself. Call it before loading a serialized executable. It starts JAX's
+    backends, so configure JAX first.
+    """
+    # Until the backend runs, jaxlib only queues a target, and a refusal then breaks the backend.
+    jax.devices("cpu")
+    with NO_FORK:
+        return _register_once()
+
+
+@cache
+def _register_once() -> bool:
+    if native_engine() is None:
+        return False
+    try:
+        import_late("restride_jax.ffi.target").register()
+    except RuntimeError as error:
+        message = f"jaxlib refused restride's FFI handler, so a slower callback serves: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return False
+    return True
+
+
+def call(plan: Plan, arrays: Sequence[Array], settings: Settings) -> Sequence[Array] | None:
+    """None where the plan is not one program of the native engine."""
+    description = describe(plan, settings)
+    if import_late("restride_jax.ffi.target").program_for(description) is None:
+        return None
+    return jax.ffi.ffi_call(TARGET, result_types(plan.outputs))(*arrays, plan=description)

@@ -1,0 +1,90 @@
+"""The JSON from which an executable rebuilds its kernels, in this process or a later one.
+
+This is a stored format. Any change to its meaning needs a new version in `TARGET`.
+"""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from restride.plans.encodings import PackBits, UnpackBits
+from restride.plans.fill import Fill
+from restride.plans.operands import DType, Group, Operands
+from restride.plans.plan import Plan
+from restride.plans.steps import Cast, Join, Pad, Permute, Reshape, Slice, Split, Step
+from restride.settings import Settings
+
+TARGET = "restride_move_v1"
+
+
+def describe(plan: Plan, settings: Settings) -> str:
+    fields = {
+        "inputs": [(dims, dtype.name, repeat) for dims, dtype, repeat in plan.inputs],
+        "steps": [_step_fields(*each) for each in plan.steps_with_inputs()],
+        "threads": settings.threads,
+        "isa": settings.isa,
+    }
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def parse(description: str) -> tuple[Plan, Settings]:
+    fields = {name: _frozen(value) for name, value in json.loads(description).items()}
+    inputs = tuple(Group(dims, np.dtype(name), repeat) for dims, name, repeat in fields["inputs"])
+    plan = Plan(inputs, tuple(map(_step, fields["steps"])))
+    return plan, Settings(fields["threads"], "native", fields["isa"])
+
+
+def _step_fields(step: Step, inputs: Operands) -> tuple[Any, ...]:
+    match step:
+        case Permute(axes):
+            return "permute", axes
+        case Reshape(shapes):
+            return "reshape", shapes
+        case Slice(shapes):
+            return "slice", shapes
+        case Pad(shapes, fill):
+            dtype = inputs[0].dtype
+            return "pad", shapes, dtype.name, fill.item(dtype).tobytes().hex()
+        case Join(axis, group_counts):
+            return "join", axis, group_counts
+        case Split(axis, pieces):
+            return "split", axis, pieces
+        case Cast(dtypes):
+            return "cast", [dtype.name for dtype in dtypes]
+        case PackBits(bits):
+            return "pack_bits", bits
+        case UnpackBits(bits, dtype):
+            return "unpack_bits", bits, dtype.name
+    raise TypeError(f"the step '{step}' has no stored form")
+
+
+def _step(fields: tuple[Any, ...]) -> Step:
+    match fields:
+        case "permute", axes:
+            return Permute(axes)
+        case "reshape", shapes:
+            return Reshape(shapes)
+        case "slice", shapes:
+            return Slice(shapes)
+        case "pad", shapes, name, item:
+            return Pad(shapes, _fill(np.dtype(name), item))
+        case "join", axis, group_counts:
+            return Join(axis, group_counts)
+        case "split", axis, pieces:
+            return Split(axis, pieces)
+        case "cast", names:
+            return Cast(tuple(map(np.dtype, names)))
+        case "pack_bits", bits:
+            return PackBits(bits)
+        case "unpack_bits", bits, name:
+            return UnpackBits(bits, np.dtype(name))
+    raise ValueError(f"unknown step {fields}; compile again with this version of restride")
+
+
+def _fill(dtype: DType, item: str) -> Fill:
+    return Fill(np.frombuffer(bytes.fromhex(item), dtype)[0])
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,0 +1,158 @@
+"""The machine code that XLA calls. Only its instantiate stage enters Python."""
+
+import ctypes
+import sys
+from typing import NamedTuple
+
+from restride.engines.native.compiler import compiled, immortal
+from restride.engines.native.ir import (
+    VOID,
+    WORD_BYTES,
+    Function,
+    Number,
+    Record,
+    Value,
+    Words,
+    size_of,
+)
+from restride.engines.native.runtime.allocator import advise_huge_pages
+from restride.engines.native.runtime.job import new_job, work
+from restride.engines.native.runtime.symbols import c_call
+from restride_jax.ffi import abi
+
+_LOW_HALF = 0xFFFFFFFF
+_CLOSED = -(1 << 62)
+_NO_MEMORY = immortal(ctypes.create_string_buffer(b"restride could not allocate scratch memory"))
+
+
+class State(NamedTuple):
+    """What an executable keeps for one call. The size of each result follows, in bytes."""
+
+    released: int
+    program: int
+    threads: int
+    error: int
+    """The address of a message, if there is no program."""
+
+
+class _Invitation(NamedTuple):
+    """An offer to XLA's threads to join a job. It outlives the call, as they may come late."""
+
+    job: int
+    references: int
+    entered: int
+    """Negative once the job is over."""
+    finished: int
+
+
+def handle(
+    k: Function, address: Value, *, version: tuple[int, int], type_id: int, new_state: int
+) -> None:
+    """`new_state(text, length)` returns the address of a `State` for a description."""
+    frame = Record(abi.CallFrame, address)
+    with k.when(frame.extension_start != 0):
+        extension = Record(abi.MetadataExtension, frame.extension_start)
+        with k.when(extension.type & _LOW_HALF == abi.METADATA_EXTENSION):
+            metadata = Record(abi.Metadata, extension.metadata)
+            metadata.version_struct_size, metadata.version_extension_start = 3 * WORD_BYTES, 0
+            metadata.version = version[0] | version[1] << 32
+            metadata.traits, metadata.state_type_id = 0, k.load(type_id)
+            k.leave()
+
+    api = Record(abi.Api, frame.api)
+    state_key = frame.ctx, abi.INSTANTIATE_STAGE, type_id
+    with k.when(frame.stage & _LOW_HALF == abi.INSTANTIATE_STAGE):
+        description = Record(abi.ByteSpan, Words(frame.attrs)[0])
+        state = Record(State, k.call(new_state, description.ptr, description.len))
+        with k.when(state.error != 0):
+            error = k.call(api.error_create, _arguments(k, state.error, abi.INVALID_ARGUMENT))
+            state.released = 1
+            k.leave(error)
+        k.leave(k.call(api.state_set, _arguments(k, *state_key, state.address)))
+
+    query = _arguments(k, *state_key, 0)
+    error = k.call(api.state_get, query)
+    with k.when(error != 0):
+        k.leave(error)
+    _execute(k, frame, api, Record(State, Words(query)[2 + len(state_key)]))
+
+
+def release(k: Function, state: Value) -> None:
+    """XLA calls this on any thread, even during exit, so Python frees the state later."""
+    k.atomic("xchg", Record(State, state).address_of("released"), 1)
+
+
+def _execute(k: Function, frame: Record, api: Record, state: Record) -> None:
+    def fail() -> None:
+        message = ctypes.addressof(_NO_MEMORY)
+        k.leave(k.call(api.error_create, _arguments(k, message, abi.RESOURCE_EXHAUSTED)))
+
+    table_bytes = (1 + frame.args_size + frame.rets_size) * WORD_BYTES
+    invitation = Record(_Invitation, c_call(k, "malloc", table_bytes + size_of(_Invitation)))
+    with k.when(invitation.address == 0):
+        fail()
+    operands = Words(invitation.address + size_of(_Invitation))
+    operands[0] = 0
+    for index in k.range(0, frame.args_size):
+        operands[1 + index] = Record(abi.Buffer, Words(frame.args)[index]).data
+    for index in k.range(0, frame.rets_size):
+        data = Record(abi.Buffer, Words(frame.rets)[index]).data
+        operands[1 + frame.args_size + index] = data
+        advise_huge_pages(k, data, Words(state.address + size_of(State))[index])
+
+    threads = _thread_count(k, frame, api, state)
+    job = new_job(k, state.program, operands.address, threads)
+    invitation.job, invitation.references = job.address, threads
+    invitation.entered = invitation.finished = 0
+    for _ in k.range(1, threads):
+        task = frame.ctx, compiled(assist), invitation.address
+        with k.when(_failed(k, api, api.thread_pool_schedule, *task)):
+            _drop(k, invitation)
+    k.call(compiled(work), job.address)
+
+    # Tasks that have not started may be queued behind this very call, so they are not awaited.
+    helpers = k.atomic("xchg", invitation.address_of("entered"), _CLOSED)
+    for _ in k.while_(lambda: k.load_shared(invitation.address_of("finished")) < helpers):
+        if sys.platform != "win32":
+            c_call(k, "sched_yield")
+    _drop(k, invitation)
+    with k.when(job.next < job.stop):
+        fail()
+
+
+def assist(k: Function, address: Value) -> None:
+    invitation = Record(_Invitation, address)
+    with k.when(k.atomic("add", invitation.address_of("entered"), 1) >= 0):
+        k.call(compiled(work), invitation.job)
+        k.atomic("add", invitation.address_of("finished"), 1)
+    _drop(k, invitation)
+
+
+def _drop(k: Function, invitation: Record) -> None:
+    with k.when(k.atomic("add", invitation.address_of("references"), -1) == 1):
+        c_call(k, "free", invitation.address)
+
+
+def _thread_count(k: Function, frame: Record, api: Record, state: Record) -> Value:
+    pool = Words(k.stack(WORD_BYTES))
+    pool[0] = 1  # It stays so if XLA runs without a pool.
+    with k.when(state.threads > 1):
+        _failed(k, api, api.thread_pool_num_threads, frame.ctx, pool.address)
+    return k.maximum(k.minimum(pool[0], state.threads), 1)
+
+
+def _failed(k: Function, api: Record, function: Value, *fields: Number) -> Value:
+    """Call one of XLA's functions that we can do without, and discard its error."""
+    error = k.call(function, _arguments(k, *fields))
+    with k.when(error != 0):
+        k.call(api.error_destroy, _arguments(k, error), returns=VOID)
+    return error != 0
+
+
+def _arguments(k: Function, *fields: Number) -> Value:
+    """Each of XLA's functions takes one struct: its size, no extensions, and then `fields`."""
+    size = (2 + len(fields)) * WORD_BYTES
+    words = Words(k.stack(size))
+    for index, field in enumerate((size, 0, *fields)):
+        words[index] = field
+    return words.address
