@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import restride as rs
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -37,3 +39,23 @@ def native_runs(monkeypatch):
 
     monkeypatch.setattr(Program, "run", recording)
     return runs
+
+
+@pytest.fixture(params=["native", "array_api"])
+def engine(request, native_runs):
+    """Run the test on each engine, and prove afterwards that it was that engine."""
+    with rs.config(engine=request.param):
+        yield request.param
+    assert bool(native_runs) == (request.param == "native")
+
+
+@pytest.fixture(params=["host", "avx2", "sse2"])
+def isa(request, native_runs):
+    """Run the test on native kernels for each instruction set."""
+    from tests.differential import runnable_isas
+
+    if request.param not in runnable_isas():
+        pytest.skip(f"this processor cannot run {request.param}")
+    with rs.config(engine="native", isa=request.param):
+        yield request.param
+    assert native_runs

@@ -131,7 +131,8 @@ def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:
     if sharing > 1:
         columns = LINE if abs(inner.source) > LINE else min(LINEAR_ROW, budget) // weight
     columns = _even_share(inner.extent, columns, max(arranged.least_along, LINE // weight))
-    return columns, min(max(budget // (columns * weight), min(sharing, LINE)), MAX_TABLE)
+    rows = max(budget // (columns * weight), min(sharing, LINE), arranged.least_across)
+    return columns, min(rows, MAX_TABLE)
 
 
 def _tiled_block(arranged: Arrangement, budget: int, direct: bool) -> tuple[int, int]:

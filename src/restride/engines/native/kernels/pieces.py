@@ -17,11 +17,11 @@ def pieces(k: Function, call: Value) -> None:
     operands, count = Words(frame.block.operands), frame.move.details
     starts = Words(operands[0] + stream_start(frame.block, k.constant(0), k.constant(0))[0])
     begin, end = frame.origin, frame.origin + frame.count
-    row_origin = frame.block.across_begin
+    first_operand = operands[0]
 
     def copy_rows(matrix: Value, width: Value, column: Value, size: Value, grain: int) -> None:
         for row in frame.rows():
-            source = matrix + (row_origin + row) * width
+            source = matrix + (frame.source(row) - first_operand) * width
             if grain < LINE:
                 # There may be more operands than the processor can follow by itself.
                 k.prefetch(source + PREFETCH_DISTANCE)

@@ -30,9 +30,12 @@ def arrange_together(moves: Sequence[Move], target: Target) -> Arrangement | Non
 
 def pieces(count: int, rows: int, row_bytes: int, starts: int) -> Arrangement:
     """Join `count` dense matrices. The source address `starts` lists where each begins in a row."""
-    along, across = [Loop(row_bytes, 0, 1)], [Loop(rows, 0, row_bytes)]
-    streams = [Stream(starts, 0)]
-    return Arrangement("pieces", {}, 0, 0, 1, along, across, streams=streams, details=count)
+    # Each matrix has its own width, so the source's stride across just counts rows.
+    along, across = [Loop(row_bytes, 0, 1)], [Loop(rows, 1, row_bytes)]
+    arranged = Arrangement("pieces", {}, 0, 0, 1, along, across, streams=[Stream(starts, 0)])
+    # Finding a thin piece costs more than copying a row of it.
+    together = min(rows, 16) if row_bytes < count * LINE else 1
+    return arranged._replace(details=count, least_across=together)
 
 
 def _as_shuffle(moves: Sequence[Move], target: Target) -> Arrangement | None:

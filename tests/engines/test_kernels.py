@@ -1,0 +1,109 @@
+"""Which kernel serves which move, and that each is right at the sizes where it streams."""
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+
+import restride as rs
+from restride.engines.native import compiler, encode
+from restride.engines.native.conversions import COPY, Conversion, Scalar
+from restride.engines.native.kernels.drain import drain
+from restride.engines.native.runtime import entry, job, pool, walk
+from restride.engines.native.targets import AARCH64, target_for
+from tests.memory import fenced_bytes, same_bytes
+
+needs_shuffles = pytest.mark.skipif(not target_for("host").permutes, reason="no byte shuffle")
+
+
+def random_array(shape, dtype):
+    size = np.prod(shape) * np.dtype(dtype).itemsize
+    return fenced_bytes(size, at_end=True).view(dtype).reshape(shape)
+
+
+@needs_shuffles
+@pytest.mark.parametrize("offset", [0, 16, 1])
+@pytest.mark.parametrize(
+    ("shape", "dtype", "view", "kernel"),
+    [
+        ((2048, 2048), "f4", lambda x: x.T, "tile"),
+        ((1501, 1499), "f8", lambda x: x.T, "tile"),
+        ((4096, 4100), "u1", lambda x: x.T, "tile"),
+        ((4000, 32, 32), "f4", lambda x: x.transpose(0, 2, 1), "tile"),
+        ((2,) * 21, "f8", lambda x: x.T, "tile"),
+        ((2100, 2200, 3), "u1", lambda x: x.transpose(1, 0, 2), "tile"),
+        ((3000, 5000), "u2", lambda x: x[:, ::2].T, "tile"),
+        ((2100, 2200, 3), "u1", lambda x: x.transpose(2, 0, 1), "shuffle"),
+        ((3, 2100, 2200), "u1", lambda x: x.transpose(1, 2, 0), "shuffle"),
+        ((2100, 2200, 3), "u1", lambda x: x[..., ::-1], "shuffle"),
+        ((2100, 2200), "f4", lambda x: x[:, ::-1], "shuffle"),
+        ((300, 300, 40), "f4", lambda x: x.transpose(1, 0, 2), "items"),
+        ((100, 100, 400), "f4", lambda x: x.transpose(1, 0, 2), None),
+        ((4000, 1), "f4", lambda x: np.broadcast_to(x, (4000, 1000)), "splat"),
+    ],
+)
+def test_large_moves(native_runs, shape, dtype, view, kernel, offset):
+    x = view(random_array(shape, dtype))
+    out = fenced_bytes(x.nbytes, at_end=False, offset=offset).view(dtype).reshape(x.shape)
+    rs.copy(x, out=out)
+    assert same_bytes(out, x)
+    (plan,) = native_runs[0].schedules
+    assert (plan.arrangement.kernel, plan.streaming) == (kernel, True)
+
+
+@needs_shuffles
+@pytest.mark.parametrize(("widths", "kernel"), [((3, 1), "shuffle"), ((300, 7, 7, 90), "pieces")])
+def test_unlike_pieces_share_one_kernel(native_runs, widths, kernel):
+    arrays = [random_array((5000, width), "u1") + i for i, width in enumerate(widths)]
+    assert same_bytes(rs.concat(arrays, axis=1), np.concatenate(arrays, axis=1))
+    assert [plan.arrangement.kernel for plan in native_runs[0].schedules] == [kernel]
+
+
+def test_new_shapes_need_no_new_code(native_runs):
+    rs.transpose(np.zeros((100, 100), "f4"))
+    compiled = len(compiler._addresses)
+    for rows in range(70, 100):
+        rs.transpose(np.zeros((rows, 170 - rows), "f4"))
+    assert len(native_runs) == 31
+    assert len(compiler._addresses) == compiled
+
+
+def test_more_than_2_to_the_32_items(native_runs):
+    rows, columns = 2**16 + 3, 2**16 + 1
+    diagonals = (np.arange(rows + 3 * columns) % 251).astype(np.uint8)
+    x = np.lib.stride_tricks.as_strided(diagonals, (rows, columns), (1, 3))
+    result = rs.copy(x)
+    for row in 0, 2**15, 2**16 - 1, rows - 1:
+        assert np.array_equal(result[row], x[row])
+    assert np.array_equal(result[:, -1], x[:, -1])
+    assert native_runs[0].nbytes > 2**32
+
+
+TO_HALF = Conversion(Scalar("float", 4), Scalar("float", 2))
+
+
+@pytest.mark.parametrize(
+    ("generator", "choices", "instruction"),
+    [
+        (encode.tile, {"item": 1, "spacing": 1, "along": 64, "across": 64}, "zip1"),
+        (encode.tile, {"item": 4, "spacing": 4, "along": 16, "across": 16}, "stnp"),
+        (encode.tile, {"item": 3, "spacing": 3, "along": 16, "across": 16}, "tbl"),
+        (encode.shuffle, {"permute": AARCH64.permutes[0], "terms": 3}, "tbl"),
+        (encode.items, {"grain": 8, "exact": False, "tabled": True}, "ldr"),
+        (encode.converted_items, {"conversion": TO_HALF, "tabled": False}, "fcvt"),
+        (encode.splat, {"item": 2}, "ld1r"),
+        (encode.pieces, {}, "prfm"),
+        (drain, {"conversion": COPY, "streaming": True}, "stnp"),
+        (drain, {"conversion": TO_HALF, "streaming": False}, "fcvtn"),
+        (walk.walk, {}, "prfm"),
+        (job.work, {}, "blr"),
+        (pool.launch, {}, "blr"),
+        (pool.serve, {}, "ldar"),
+        (entry.run, {}, "blr"),
+    ],
+)
+def test_the_same_generators_compile_for_aarch64(generator, choices, instruction):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    module = compiler.optimised_module(generator, AARCH64, choices)
+    module.verify()
+    assert instruction in compiler.target_machine(AARCH64).emit_assembly(module)

@@ -1,0 +1,23 @@
+import random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import restride as rs
+from tests.differential import check_random_case
+
+seeds = st.integers(0, 2**32).map(random.Random)
+
+
+@settings(max_examples=300)
+@given(rng=seeds)
+def test_native_agrees_with_numpy(isa, rng):
+    check_random_case(rng)
+
+
+@settings(max_examples=150)
+@given(rng=seeds)
+def test_portable_agrees_with_numpy(native_runs, rng):
+    with rs.config(engine="array_api"):
+        check_random_case(rng)
+    assert not native_runs

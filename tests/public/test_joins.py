@@ -1,0 +1,147 @@
+import sys
+
+import array_api_strict
+import numpy as np
+import pytest
+from numpy.exceptions import AxisError
+
+import restride as rs
+from tests.memory import numbered, same_bytes
+
+
+def test_unlike_sizes_strides_and_dtypes(engine):
+    arrays = [numbered((50, 3), "u1"), numbered((70, 50), "i2").T, numbered((50, 2))[::-1]]
+    assert same_bytes(rs.concat(arrays, -1), np.concatenate(arrays, -1))
+    assert same_bytes(rs.concat(iter(arrays), None), np.concatenate(arrays, None))
+
+
+def test_each_operand_is_cast_directly(engine):
+    arrays = [np.array([2**53 + 1]), np.array([3], "u8")]
+    assert rs.concat(arrays, dtype="i8").tolist() == [2**53 + 1, 3]
+
+
+@pytest.mark.parametrize("dtypes", [("U2", "U5"), (">f4", ">f4"), ("M8[D]", "M8[s]"), ("i8", "U1")])
+def test_numpy_decides_the_promotion(dtypes):
+    arrays = [numbered((5000,), "i8").astype(dtype) for dtype in dtypes]
+    assert same_bytes(rs.stack(arrays), np.stack(arrays))
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("count", [100, 20_000])
+def test_many_operands_of_many_lengths(native_runs, axis, count):
+    lengths = np.random.default_rng(0).integers(0, 9, count)
+    shapes = [[3, 4, 5] for _ in lengths]
+    for shape, length in zip(shapes, lengths, strict=True):
+        shape[axis] = length
+    arrays = [numbered(shape) + number for number, shape in enumerate(shapes)]
+    assert same_bytes(rs.concat(arrays, axis), np.concatenate(arrays, axis))
+    assert [len(program.schedules) for program in native_runs] == [1]
+
+
+def test_many_small_unlike_operands():
+    columns = [numbered((9,), dtype) for dtype in ["u1", "f4", "i2"] * 40]
+    assert same_bytes(rs.stack(columns, 1), np.stack(columns, 1))
+
+
+def test_strings_and_objects_keep_their_reference_counts():
+    word = "x" * 50
+    objects = np.array([word] * 3000, object)
+    count = sys.getrefcount(word)
+    joined = rs.stack([objects, objects], 1)
+    assert sys.getrefcount(word) == count + joined.size
+    strings = objects.astype(np.dtypes.StringDType())
+    assert rs.stack([strings[:1], strings[:2]], pad="-").tolist() == [[word, "-"], [word, word]]
+
+
+def test_pad_fills_the_end_of_every_axis(engine):
+    result = rs.stack([np.ones((1, 2), "i2"), np.full((2, 1), 2, "i2")], axis=-1, pad=-1)
+    assert result.tolist() == [[[1, 2], [1, -1]], [[-1, 2], [-1, -1]]]
+    for pad in 0.0, -0.0, np.nan:
+        result = rs.stack([np.ones(1), np.ones(2)], pad=pad)
+        assert result[0, 1].tobytes() == np.float64(pad).tobytes()
+
+
+def test_many_sequences_are_padded():
+    rows = [numbered((length % 13, 2)) for length in range(500)]
+    expected = [np.pad(row, [(0, 12 - len(row)), (0, 0)], constant_values=-1) for row in rows]
+    assert same_bytes(rs.stack(rows, pad=-1), np.stack(expected))
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        [[numbered((2, 3)), numbered((2, 2))], [numbered((1, 1)), numbered((4,), "i2")]],
+        [[numbered((2, 2))] * 2] * 2,
+        [[[1], [2.5]], [[3], [4]]],
+        [numbered((2, 2, 3)), numbered((2, 2, 1))],
+        numbered((3,)),
+    ],
+)
+def test_block(engine, nested):
+    assert same_bytes(rs.block(nested), np.block(nested))
+
+
+def test_order_k_follows_the_first_operand(engine):
+    planes = [numbered((4, 5, 3)).transpose(2, 0, 1)] * 2
+    assert rs.stack(planes, order="K").transpose(0, 2, 3, 1).flags.c_contiguous
+    assert rs.concat([numbered((4, 5)).T] * 2, order="K").flags.f_contiguous
+    assert rs.concat([numbered((4, 1))] * 2, axis=1, order="K").flags.c_contiguous
+
+
+@pytest.mark.parametrize(
+    ("how", "cuts"),
+    [
+        ({"count": 5}, 5),
+        ({"count": 3, "uneven": True}, [4, 7]),
+        ({"count": 12, "uneven": True}, 12),
+        ({"sizes": [3, 0, 7]}, [3, 3]),
+        ({"at": [2, -3, 99]}, [2, -3, 99]),
+    ],
+)
+def test_split(engine, how, cuts):
+    x = numbered((3, 10))
+    pieces = rs.split(x, axis=-1, **how)
+    assert isinstance(pieces, tuple)
+    assert all(same_bytes(*pair) for pair in zip(pieces, np.array_split(x, cuts, -1), strict=True))
+    assert all(piece.flags.owndata for piece in pieces)
+
+
+def test_unstack_of_a_vector_and_of_nothing(engine):
+    assert [(x.shape, x.item()) for x in rs.unstack(np.arange(2))] == [((), 0), ((), 1)]
+    assert rs.unstack(np.zeros((0, 3))) == ()
+
+
+A, B = numbered((2, 3)), numbered((2, 4))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda out: rs.concat([], out=out), ValueError, "at least one array"),
+        (lambda out: rs.concat([A, A, B], out=out), ValueError, r"operand 2 has shape \(2, 4\)"),
+        (lambda out: rs.concat([A] * 30 + [A[0]], out=out), ValueError, "operand 30 .*rank"),
+        (lambda out: rs.concat([A, A], 2, out=out), AxisError, "axis 2"),
+        (lambda out: rs.concat([A[0, 0]] * 2, out=out), ValueError, "use stack"),
+        (lambda out: rs.concat([A, A], dim=0, out=out), TypeError, "pass axis="),
+        (lambda out: rs.concat({"a": A}, out=out), TypeError, "restride.tree"),
+        (lambda out: rs.concat([A, array_api_strict.asarray(A)], out=out), TypeError, "operand 1"),
+        (lambda out: rs.concat([A, A, A.astype("M8[s]")], out=out), TypeError, "operand 2"),
+        (lambda out: rs.concat([A.astype("i4"), A], dtype="i4", out=out), TypeError, "operand 1"),
+        (lambda out: rs.stack([A, B], out=out), ValueError, "operand 1 .*pad="),
+        (lambda out: rs.stack([A.astype("u1")] * 2, pad=-1, out=out), ValueError, "hold pad=-1"),
+        (lambda out: rs.stack([A.astype("i4")] * 2, pad=0.5, out=out), ValueError, "hold pad=0.5"),
+        (lambda out: rs.block([[A, B], [A, A]], out=out), ValueError, "block from operand 2"),
+        (lambda out: rs.block([[A], A], out=out), ValueError, "equally deep"),
+        (lambda out: rs.block([(A, A)], out=out), TypeError, "tuple"),
+        (lambda out: rs.split(A, 2), TypeError, "count=, sizes= or at="),
+        (lambda out: rs.split(A, count=2, at=[1]), TypeError, "exactly one"),
+        (lambda out: rs.split(A, axis=1, count=2), ValueError, "uneven=True"),
+        (lambda out: rs.split(A, sizes=[1, 2]), ValueError, "add up to 2"),
+        (lambda out: rs.split(B, axis=1, at=[3, 1]), ValueError, "ascending"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_out_untouched(call, error, message):
+    out = np.zeros((4, 3), "f4")
+    with pytest.raises(error, match=message):
+        call(out)
+    assert not out.any()
