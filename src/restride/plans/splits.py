@@ -39,7 +39,7 @@ class Divide(Request):
     def _equal_pieces(self, length: int, count: int) -> Pieces:
         if count < 1:
             raise ValueError(f"count must be at least 1, got {count}")
-        size, longer = divmod(length, count)
+        size, longer = length // count, length % count  # A symbolic length has no divmod.
         if not longer:
             return ((size, count),)
         if not self.uneven:
