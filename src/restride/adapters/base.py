@@ -39,6 +39,17 @@ class Adapter(ABC):
     def group_of(self, array: Array) -> Group:
         """The array's sizes and dtype, in NumPy's terms."""
 
+    def quick_transpose(self, x: Array, axes: Any) -> Array | None:
+        """The result of a call without keywords, if the library beats planning for so few items.
+
+        Nothing has been checked yet. On bad input, return None and let `apply` word the error.
+        """
+        return None
+
+    def quick_join(self, arrays: Any, axis: Any, stacks: bool) -> Array | None:
+        """Like `quick_transpose`, for `concat` or `stack` of a list or tuple that is not empty."""
+        return None
+
     def takes(self, other: "Adapter") -> bool:
         """Whether the other adapter's arrays may be joined with this one's."""
         return other is self

@@ -42,8 +42,7 @@ class Transfer:
         order: Order,
         settings: Settings,
     ) -> None:
-        if order not in _ORDERS:
-            raise ValueError(f"order must be one of {_ORDERS}, got {order!r}")
+        _check_order(order)
         operands = operands_of(sources)
         check_casts(operands, dtype, casting)
         self.plan = plan = request.plan(operands, dtype)
@@ -64,7 +63,7 @@ class Transfer:
 
     def _suits_moves(self, sources: Memory, into_out: bool) -> bool:
         dtypes = {run.dtype for run in (*sources, *self.destinations)}
-        if any([dtype.hasobject or not dtype.itemsize for dtype in dtypes]):
+        if any(dtype.hasobject or not dtype.itemsize for dtype in dtypes):
             return False
         # Casts of anything but numbers can fail halfway, and must not have written by then.
         if len(dtypes) > 1 and not all(map(_is_number, dtypes)):
@@ -87,11 +86,23 @@ def cached_by_memory(prepare: Callable[..., Prepared]) -> Callable[[int], Callab
 def _dense_outputs(plan: Plan, first: Strided, order: Order) -> Memory:
     if order == "C":
         return tuple(map(Strided.dense, plan.outputs))
-    rank = len(plan.outputs[0].dims)
-    axes = _kept_order(plan, first) if order == "K" else range(rank)[::-1]
+    axes = result_axes(plan, first, order)
     return tuple(
-        Strided.dense(group, axes if len(group.dims) == rank else None) for group in plan.outputs
+        Strided.dense(group, axes if len(group.dims) == len(axes) else None)
+        for group in plan.outputs
     )
+
+
+def result_axes(plan: Plan, first: Strided, order: Order) -> list[int]:
+    """The result's axes from major to minor."""
+    _check_order(order)
+    axes = list(range(len(plan.outputs[0].dims)))
+    return _kept_order(plan, first) if order == "K" else axes[::-1] if order == "F" else axes
+
+
+def _check_order(order: Order) -> None:
+    if order not in _ORDERS:
+        raise ValueError(f"order must be one of {_ORDERS}, got {order!r}")
 
 
 def _kept_order(plan: Plan, first: Strided) -> list[int]:

@@ -48,7 +48,7 @@ def many_outs(out: Iterable[Array] | None) -> Arrays | None:
 
 
 def as_operands(arrays: Iterable[Array], function: str) -> Arrays:
-    if isinstance(arrays, Mapping | set | frozenset | str):
+    if type(arrays) not in (list, tuple) and isinstance(arrays, Mapping | set | frozenset | str):
         raise TypeError(
             f"{function} takes a sequence of arrays, got a {type(arrays).__name__}; "
             "for dicts of arrays, see restride.tree"

@@ -10,10 +10,12 @@ from numpy import ndarray
 
 from restride.adapters.base import DEFAULTS, Array, Arrays, Order
 from restride.adapters.ragged import concat_ragged
+from restride.adapters.registry import adapter_for
 from restride.plans.casting import Casting
 from restride.plans.fill import Fill
 from restride.plans.joins import Block, Concat, Stack
 from restride.public.calls import TINY, as_operands, one_out, options, refuse_keywords, run
+from restride.public.dynamo import traceable
 from restride.settings import DEFAULT_SETTINGS, current_settings
 
 MAX_DEPTH = 64
@@ -22,6 +24,7 @@ _concat_request = lru_cache(maxsize=64)(Concat)
 _stack_request = lru_cache(maxsize=64)(Stack)
 
 
+@traceable
 def concat(
     arrays: Iterable[Array],
     axis: SupportsIndex | None = 0,
@@ -40,16 +43,20 @@ def concat(
     if torch_keywords:
         refuse_keywords("concat", torch_keywords, "pass axis=")
     given = options(None if out is None else (out,), dtype, casting, order)
-    if given is DEFAULTS and type(arrays) in (list, tuple) and len(arrays) < 8:  # type: ignore[arg-type]
-        for x in arrays:
-            if type(x) is not ndarray or x.size > TINY or not x.dtype.isbuiltin:
-                break
-        else:
-            if current_settings() is DEFAULT_SETTINGS:
-                try:
-                    return np.concatenate(arrays, axis)  # type: ignore[call-overload]
-                except (TypeError, ValueError):
-                    pass  # The request below words the error better.
+    if given is DEFAULTS and (type(arrays) is list or type(arrays) is tuple) and arrays:
+        if (kind := type(arrays[0])) is not ndarray:
+            if (result := adapter_for(kind).quick_join(arrays, axis, False)) is not None:
+                return result
+        elif len(arrays) < 8:
+            for x in arrays:
+                if type(x) is not ndarray or x.size > TINY or not x.dtype.isbuiltin:
+                    break
+            else:
+                if current_settings() is DEFAULT_SETTINGS:
+                    try:
+                        return np.concatenate(arrays, axis)
+                    except (TypeError, ValueError):
+                        pass  # The request below words the error better.
 
     operands = as_operands(arrays, "concat")
     axis = None if axis is None else index(axis)
@@ -60,6 +67,7 @@ def concat(
     return run(_concat_request(axis), operands, given)[0]
 
 
+@traceable
 def stack(
     arrays: Iterable[Array],
     axis: SupportsIndex = 0,
@@ -78,12 +86,18 @@ def stack(
     """
     if torch_keywords:
         refuse_keywords("stack", torch_keywords, "pass axis=")
+    given = options(None if out is None else (out,), dtype, casting, order)
+    if type(arrays) is not list or not arrays:
+        arrays = as_operands(arrays, "stack")
+    if (kind := type(arrays[0])) is not ndarray and given is DEFAULTS and pad is None:
+        result = adapter_for(kind).quick_join(arrays, axis, True)
+        if result is not None:
+            return result
     request = _stack_request(index(axis)) if pad is None else Stack(index(axis), Fill(pad))
-    return run(request, as_operands(arrays, "stack"), options(one_out(out), dtype, casting, order))[
-        0
-    ]
+    return run(request, tuple(arrays), given)[0]
 
 
+@traceable
 def block(
     nested_lists: Any,
     *,

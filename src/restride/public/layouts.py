@@ -10,6 +10,7 @@ from restride.plans.operands import Group
 from restride.plans.plan import Planned
 from restride.plans.relayouts import Relayout, pack_plan
 from restride.public.calls import run
+from restride.public.dynamo import traceable
 from restride.public.plan import Plan
 from restride.public.transposes import copy
 from restride.shapes import (
@@ -27,6 +28,7 @@ from restride.shapes import (
 Target: TypeAlias = "Layout | SparseLayout | BaseShape | str | Sequence[Target]"
 
 
+@traceable
 def pack(x: Array, layout: Target, *, out: Any = None) -> Any:
     """The flat physical image of `x` in a layout, padding included.
 
@@ -47,6 +49,7 @@ def pack(x: Array, layout: Target, *, out: Any = None) -> Any:
     return _run(Relayout(None, _layout_of(target)), x, out)
 
 
+@traceable
 def unpack(buffer: Array, shape: BaseShape | str, *, out: Any = None) -> Any:
     """The array, or nested tuples of arrays, whose image in the shape's layout is `buffer`."""
     source = _read(shape)
@@ -55,6 +58,7 @@ def unpack(buffer: Array, shape: BaseShape | str, *, out: Any = None) -> Any:
     return _run(Relayout(_full_shape(source), None), buffer, out)
 
 
+@traceable
 def relayout(buffer: Array, shape: BaseShape | str, target: Target, *, out: Any = None) -> Any:
     """Convert a buffer that holds `shape` to the layout of `target`, as `pack` takes it."""
     source, goal = _read(shape), _read(target)

@@ -14,6 +14,7 @@ from restride.plans.operands import Group, regrouped
 from restride.plans.plan import Planned, Request
 from restride.plans.transposes import Transpose
 from restride.public.calls import as_operands, many_outs, one_out, options, run
+from restride.public.dynamo import traceable
 from restride.shapes import BaseShape, as_array_shape
 
 
@@ -30,8 +31,7 @@ class Plan:
     _order: Order = "C"
 
     def __call__(self, x: Array | Iterable[Array], *, out: Any = None) -> Any:
-        results = run(self._request, self._operands(x), self._options(out))
-        return results if self._gives_many else results[0]
+        return _call(self, x, out)
 
     @property
     def inverse(self) -> "Plan":
@@ -56,6 +56,12 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"<Plan {' '.join(str(self).split())}>"
+
+
+@traceable
+def _call(plan: Plan, x: Any, out: Any) -> Any:
+    results = run(plan._request, plan._operands(x), plan._options(out))
+    return results if plan._gives_many else results[0]
 
 
 def plan_transpose(

@@ -8,8 +8,10 @@ from restride.adapters.base import Array, Arrays, Order
 from restride.plans.casting import Casting
 from restride.plans.splits import Divide, Unstack
 from restride.public.calls import many_outs, options, refuse_keywords, run
+from restride.public.dynamo import traceable
 
 
+@traceable
 def split(
     x: Array,
     *ambiguous: Never,
@@ -47,6 +49,7 @@ def split(
     return run(request, (x,), options(many_outs(out), dtype, casting, order))
 
 
+@traceable
 def unstack(
     x: Array,
     *,

@@ -7,10 +7,12 @@ from typing import Any, Never, SupportsIndex
 from numpy import ndarray
 
 from restride.adapters.base import DEFAULTS, Array, Options, Order
+from restride.adapters.registry import adapter_for
 from restride.plans.axes import AxesLike, as_axes
 from restride.plans.casting import Casting
 from restride.plans.transposes import Copy, MoveAxis, SwapAxes, Transpose
 from restride.public.calls import TINY, one_out, options, refuse_keywords, run
+from restride.public.dynamo import traceable
 from restride.settings import DEFAULT_SETTINGS, current_settings
 
 _COPY = Copy()
@@ -21,6 +23,7 @@ def _transpose_request(axes: AxesLike | None) -> Transpose:
     return Transpose(None if axes is None else as_axes(axes))
 
 
+@traceable
 def transpose(
     x: Array,
     axes: AxesLike | None = None,
@@ -54,12 +57,10 @@ def transpose(
         refuse_keywords("transpose", torch_keywords, "pass axes=, or call swapaxes(x, a, b)")
     if out is dtype is None and order == "C" and casting == "same_kind":
         given = DEFAULTS
-        if (
-            type(x) is ndarray
-            and x.size <= TINY
-            and x.dtype.isbuiltin
-            and current_settings() is DEFAULT_SETTINGS
-        ):
+        if type(x) is not ndarray:
+            if (result := adapter_for(type(x)).quick_transpose(x, axes)) is not None:
+                return result
+        elif x.size <= TINY and x.dtype.isbuiltin and current_settings() is DEFAULT_SETTINGS:
             try:
                 return x.transpose(axes).copy()  # type: ignore[arg-type]
             except (TypeError, ValueError):
@@ -76,6 +77,7 @@ def transpose(
 permute_dims = transpose
 
 
+@traceable
 def swapaxes(
     x: Array,
     a: SupportsIndex,
@@ -91,6 +93,7 @@ def swapaxes(
     return run(request, (x,), options(one_out(out), dtype, casting, order))[0]
 
 
+@traceable
 def moveaxis(
     x: Array,
     source: AxesLike,
@@ -101,11 +104,12 @@ def moveaxis(
     casting: Casting = "same_kind",
     order: Order = "C",
 ) -> Array:
-    """Copy `x` with some axes moved, and the rest in order. The keywords are those of `transpose`."""
+    """Copy `x` with some axes moved and the rest in order. See `transpose` for keywords."""
     request = MoveAxis(as_axes(source), as_axes(destination))
     return run(request, (x,), options(one_out(out), dtype, casting, order))[0]
 
 
+@traceable
 def copy(
     x: Array,
     *,

@@ -1,0 +1,52 @@
+"""A `collate_fn` for torch's DataLoader."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.utils.data import get_worker_info
+
+from restride.adapters.base import DEFAULTS
+from restride.plans.joins import Stack
+from restride_torch.adapter import TINY_AMONG_MANY
+from restride_torch.direct import job_for, survey
+from restride_torch.gradients import needs_gradients
+from restride_torch.host import HOST
+from restride_torch.private import (
+    collate_with,
+    default_collators,
+    is_transforming,
+    is_watched,
+    shared_empty,
+)
+
+_STACK = Stack(0)
+
+
+def collate(batch: Sequence[Any]) -> Any:
+    """What `default_collate` gives. In a worker, tensors are stacked straight into shared memory.
+
+    Types that were added to torch's `default_collate_fn_map` are collated as it says.
+    """
+    return collate_with(batch, collate_fn_map={**default_collators, Tensor: _collate_tensors})
+
+
+def _collate_tensors(batch: Sequence[Tensor], **keywords: Any) -> Any:
+    stacked = _stacked(tuple(batch)) if batch[0].numel() > TINY_AMONG_MANY else None
+    return default_collators[Tensor](batch, **keywords) if stacked is None else stacked
+
+
+def _stacked(samples: tuple[Tensor, ...]) -> Tensor | None:
+    """None for all but plain samples of one shape and dtype, so that torch has the last word."""
+    if is_transforming() or is_watched() or not (surveyed := survey(samples)):
+        return None
+    runs, addresses = surveyed
+    if len({run[:2] for run in runs}) > 1 or needs_gradients(samples):
+        return None
+    if not (job := job_for(_STACK, runs, DEFAULTS)):
+        return None
+    if get_worker_info() is None:
+        return job.new(addresses)[0]
+    result = shared_empty((len(samples), *samples[0].shape), samples[0].dtype)
+    job.moves.run(addresses, (result.data_ptr(),), HOST)
+    return result

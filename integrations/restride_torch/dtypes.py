@@ -1,0 +1,51 @@
+"""Between torch's dtypes and NumPy's, which plans use."""
+
+from collections.abc import Collection
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+import torch
+
+from restride.plans.operands import DType
+from restride.shapes import ElementType, ShapeError
+
+QUANTISED = frozenset({torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4})
+
+
+@cache
+def numpy_dtype(dtype: torch.dtype) -> DType:
+    """Where NumPy has no such type, a record whose one field has torch's name for it."""
+    try:
+        return ElementType.of(dtype).dtype
+    except ShapeError:
+        return np.dtype([(str(dtype).removeprefix("torch."), f"V{dtype.itemsize}")])
+
+
+@cache
+def torch_dtype(dtype: DType) -> torch.dtype:
+    found = getattr(torch, dtype.names[0] if dtype.names else dtype.name, None)
+    if not isinstance(found, torch.dtype) or numpy_dtype(found) != dtype:
+        raise TypeError(f"torch has no dtype like {dtype}; choose one of torch's")
+    return found
+
+
+def result_dtype(sources: Collection[torch.dtype], wanted: Any) -> torch.dtype:
+    """`wanted`, in either library's terms, or else torch's promotion of the sources."""
+    if wanted is not None:
+        return wanted if isinstance(wanted, torch.dtype) else torch_dtype(np.dtype(wanted))
+    try:
+        return reduce(torch.promote_types, sources)
+    except RuntimeError:
+        names = " and ".join(map(str, dict.fromkeys(sources)))
+        raise TypeError(f"torch has no common type for {names}; pass dtype=") from None
+
+
+def casts_beyond_numpy(*dtypes: torch.dtype) -> bool:
+    """Whether the dtypes differ and NumPy lacks one, so that no plan can run the cast."""
+    return len(set(dtypes)) > 1 and any(numpy_dtype(dtype).names for dtype in dtypes)
+
+
+def judged_dtype(dtype: torch.dtype) -> DType:
+    """The dtype to which `casting` applies."""
+    return numpy_dtype(torch.complex64 if dtype is torch.complex32 else dtype)

@@ -1,0 +1,64 @@
+"""Put calls of restride's functions into dynamo's graphs whole, instead of tracing their Python.
+
+The next stage of the compiler runs them on tracers, and so records the operators that they choose.
+"""
+
+import pickle
+from pkgutil import resolve_name
+from types import GeneratorType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_LITERALS = Tensor, int, float, str, torch.SymInt, torch.dtype, type(None)
+_PICKLED = "pickled by restride"
+
+
+def call(function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Dynamo traces this in place of the function that has this full name."""
+    if not _holds_tensor(args) and not _holds_tensor(tuple(kwargs.values())):
+        return _call_outside_graph(function, args, kwargs)
+    keywords = {name: _for_graph(value) for name, value in kwargs.items()}
+    return _call_in_graph(function, *_for_graph(args), **keywords)
+
+
+def _holds_tensor(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(_holds_tensor(item) for item in value)
+    return isinstance(value, Tensor | GeneratorType)
+
+
+def _for_graph(value: Any) -> Any:
+    """A graph holds only tensors and literals, so layouts and plans cross it as text."""
+    if isinstance(value, _LITERALS):
+        return value
+    if isinstance(value, tuple):
+        return tuple([_for_graph(item) for item in value])
+    if isinstance(value, list | range | GeneratorType):
+        return [_for_graph(item) for item in value]
+    return _pickled(value)
+
+
+def _from_graph(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_from_graph, value))
+    if isinstance(value, str) and value.startswith(_PICKLED):
+        return pickle.loads(bytes.fromhex(value.removeprefix(_PICKLED)))
+    return value
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _pickled(value: Any) -> str:
+    return _PICKLED + pickle.dumps(value).hex()
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _call_in_graph(function: str, /, *args: Any, **kwargs: Any) -> Any:
+    keywords = {name: _from_graph(value) for name, value in kwargs.items()}
+    return resolve_name(function)(*_from_graph(args), **keywords)
+
+
+@torch.compiler.disable(reason="restride moves the arrays of other libraries outside the graph")  # type: ignore[untyped-decorator]
+def _call_outside_graph(function: str, args: Any, kwargs: Any) -> Any:
+    return resolve_name(function)(*args, **kwargs)

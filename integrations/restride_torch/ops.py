@@ -1,0 +1,136 @@
+"""The operators of `torch.ops.restride`.
+
+Exported programs store these schemas, so they may gain arguments with defaults but never change.
+Each operator only names a request. Its shapes, values and derivatives follow from the plan.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from restride.adapters.base import Options
+from restride.plans.joins import Concat, Stack
+from restride.plans.operands import one_by_one
+from restride.plans.plan import Plan, Request
+from restride.plans.relayouts import Relayout
+from restride.plans.splits import Divide
+from restride.plans.transposes import Transpose
+from restride.public.calls import as_operands
+from restride.shapes import as_array_shape, parse_layout
+from restride_torch import direct, portable
+from restride_torch.dtypes import torch_dtype
+from restride_torch.gradients import Adjoint, check_differentiable, needs_gradients, recorded
+from restride_torch.planning import Tensors, plan_for
+from restride_torch.private import VMAP_KEY, below_autograd, is_transforming
+
+_LIBRARY = torch.library.Library("restride", "DEF")  # type: ignore[no-untyped-call]
+_parsed_layout = lru_cache(maxsize=256)(parse_layout)
+_parsed_shape = lru_cache(maxsize=256)(as_array_shape)
+
+
+class _Call(NamedTuple):
+    request: Request
+    tensors: Tensors
+    dtype: torch.dtype | None = None
+
+    @property
+    def options(self) -> Options:
+        return Options(dtype=self.dtype, casting="unsafe")
+
+    @property
+    def plan(self) -> Plan:
+        return plan_for(self.request, self.tensors, self.options)
+
+    def computed(self) -> Tensors:
+        if surveyed := direct.survey(self.tensors):
+            runs, addresses = surveyed
+            if job := direct.job_for(self.request, runs, self.options):
+                return job.new(addresses)
+        return self.decomposed()
+
+    def decomposed(self) -> Tensors:
+        return portable.run(self.plan, self.tensors)
+
+    def allocated(self) -> Tensors:
+        return tuple(
+            self.tensors[0].new_empty(dims, dtype=torch_dtype(dtype))
+            for dims, dtype, _ in one_by_one(self.plan.outputs)
+        )
+
+
+def _operator(schema: str) -> Callable[[Callable[..., _Call]], Any]:
+    """Define an operator from a function that reads its arguments."""
+    name = schema.partition("(")[0]
+    gives_list = schema.endswith("[]")
+
+    def define(read: Callable[..., _Call]) -> Any:
+        _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout))  # type: ignore[no-untyped-call]
+        operator = getattr(torch.ops.restride, name).default
+
+        def kernel(run: Callable[[_Call], Tensors]) -> Callable[..., Any]:
+            return lambda *args, **kwargs: returned(run(read(*args, **kwargs)))
+
+        def returned(results: Tensors) -> Tensor | list[Tensor]:
+            return list(results) if gives_list else results[0]
+
+        def differentiated(*args: Any, **kwargs: Any) -> Tensor | list[Tensor]:
+            def forward() -> Tensors:
+                with below_autograd():
+                    results = operator(*args, **kwargs)
+                return tuple(results) if gives_list else (results,)
+
+            call = read(*args, **kwargs)
+            if is_transforming():
+                return returned(call.decomposed())
+            if not needs_gradients(call.tensors):
+                return returned(forward())
+            plan = call.plan
+            check_differentiable(plan, call.tensors)
+            return returned(recorded(forward, Adjoint.of(plan), call.tensors))
+
+        kernels = {
+            "CompositeExplicitAutograd": kernel(_Call.computed),
+            "Autograd": differentiated,
+            VMAP_KEY: kernel(_Call.decomposed),
+        }
+        for key, function in kernels.items():
+            _LIBRARY.impl(name, function, key)  # type: ignore[no-untyped-call]
+        torch.library.register_fake(operator, kernel(_Call.allocated), lib=_LIBRARY)
+        return operator
+
+    return define
+
+
+@_operator("transpose(Tensor x, int[] axes, *, ScalarType? dtype=None) -> Tensor")
+def transpose(x: Tensor, axes: Sequence[int], *, dtype: torch.dtype | None = None) -> _Call:
+    return _Call(Transpose(tuple(axes)), (x,), dtype)
+
+
+@_operator("concat(Tensor[] tensors, int axis=0, *, ScalarType? dtype=None) -> Tensor")
+def concat(tensors: Sequence[Tensor], axis: int = 0, *, dtype: torch.dtype | None = None) -> _Call:
+    return _Call(Concat(axis), as_operands(tensors, "concat"), dtype)
+
+
+@_operator("stack(Tensor[] tensors, int axis=0, *, ScalarType? dtype=None) -> Tensor")
+def stack(tensors: Sequence[Tensor], axis: int = 0, *, dtype: torch.dtype | None = None) -> _Call:
+    return _Call(Stack(axis), as_operands(tensors, "stack"), dtype)
+
+
+@_operator("split(Tensor x, SymInt[] sizes, int axis=0, *, ScalarType? dtype=None) -> Tensor[]")
+def split(
+    x: Tensor, sizes: Sequence[int], axis: int = 0, *, dtype: torch.dtype | None = None
+) -> _Call:
+    return _Call(Divide(axis, sizes=tuple(sizes)), (x,), dtype)
+
+
+@_operator("pack(Tensor x, str layout) -> Tensor")
+def pack(x: Tensor, layout: str) -> _Call:
+    return _Call(Relayout(None, _parsed_layout(layout)), (x,))
+
+
+@_operator("unpack(Tensor buffer, str shape) -> Tensor")
+def unpack(buffer: Tensor, shape: str) -> _Call:
+    return _Call(Relayout(_parsed_shape(shape), None), (buffer,))

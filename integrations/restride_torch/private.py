@@ -1,0 +1,51 @@
+"""Every use of torch's private interfaces, but for the mark that `restride.public.dynamo` sets."""
+
+import torch
+from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _AutoDispatchBelowAutograd,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.autograd import forward_ad
+from torch.utils.data._utils.collate import collate as collate_with
+from torch.utils.data._utils.collate import default_collate_fn_map as default_collators
+
+__all__ = [
+    "TRACER_TYPES",
+    "VMAP_KEY",
+    "below_autograd",
+    "collate_with",
+    "default_collators",
+    "is_transforming",
+    "is_watched",
+    "shared_empty",
+]
+
+TRACER_TYPES = FakeTensor, FunctionalTensor
+"""What stands in for a plain tensor in `torch.compile` and `torch.export`."""
+
+VMAP_KEY = "FuncTorchBatchedDecomposition"
+"""A kernel under this dispatch key sees batched tensors, as a function under `vmap` does."""
+
+below_autograd = _AutoDispatchBelowAutograd
+
+
+def is_transforming() -> bool:
+    """Whether `torch.func`, forward-mode AD or `jit.trace` needs to see torch's own operations."""
+    return _are_functorch_transforms_active() or forward_ad._current_level >= 0 or _is_tracing()
+
+
+def is_watched() -> bool:
+    """Whether a mode expects to see every operation."""
+    return _len_torch_dispatch_stack() > 0 or _is_torch_function_mode_enabled()
+
+
+def shared_empty(dims: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """A tensor born in shared memory, where `share_memory_` would copy one there."""
+    storage = torch.UntypedStorage._new_shared(torch.Size(dims).numel() * dtype.itemsize)  # type: ignore[no-untyped-call]
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, dims)

@@ -1,0 +1,63 @@
+"""Calls of restride on one tensor of shape (4, 6, 5), each beside the same in plain torch."""
+
+import subprocess
+import sys
+from textwrap import dedent
+
+import torch
+from torch.nn.functional import pad
+
+import restride as rs
+
+SHAPE = 4, 6, 5
+LAYOUT = rs.parse_layout("{1,0:T(2,4)}")
+PLAN = rs.plan_transpose("f64[4,6,5]", (1, 2, 0))
+
+
+def tiled(x):
+    return pad(x, (0, 3)).reshape(3, 2, 2, 4).permute(0, 2, 1, 3).flatten()
+
+
+PAIRS = {
+    "transpose": (lambda x: rs.transpose(x, (2, 0, 1)), lambda x: x.permute(2, 0, 1)),
+    "cast": (
+        lambda x: rs.swapaxes(x, 0, -1, dtype=torch.complex128),
+        lambda x: x.transpose(0, -1).to(torch.complex128),
+    ),
+    "fortran": (lambda x: rs.copy(x[:, ::2], order="F"), lambda x: x[:, ::2]),
+    "concat": (
+        lambda x: rs.concat([x, x[:, :2].float(), x.new_empty(0)], 1),
+        lambda x: torch.cat([x, x[:, :2].float()], 1),
+    ),
+    "flatten": (
+        lambda x: rs.concat([x, x[0]], None),
+        lambda x: torch.cat([x.flatten(), x[0].flatten()]),
+    ),
+    "stack": (lambda x: rs.stack([x, 2 * x], -1), lambda x: torch.stack([x, 2 * x], -1)),
+    "padded stack": (
+        lambda x: rs.stack([x, x[:, :4]], pad=7.0),
+        lambda x: torch.stack([x, pad(x[:, :4], (0, 0, 0, 2), value=7.0)]),
+    ),
+    "block": (
+        lambda x: rs.block([[x[0], x[1]], [x[2], x[3]]]),
+        lambda x: torch.cat([torch.cat([x[0], x[1]], 1), torch.cat([x[2], x[3]], 1)]),
+    ),
+    "split": (lambda x: rs.split(x, axis=1, sizes=(1, 5))[1], lambda x: x[:, 1:]),
+    "unstack": (lambda x: rs.unstack(x, axis=2)[3], lambda x: x[..., 3]),
+    "pack": (lambda x: rs.pack(x[0], LAYOUT), lambda x: tiled(x[0])),
+    "unpack": (
+        lambda x: rs.unpack(tiled(x[0]), "f64[6,5]{1,0:T(2,4)}"),
+        lambda x: x[0],
+    ),
+    "plan": (lambda x: PLAN(x), lambda x: x.permute(1, 2, 0)),
+}
+
+
+def sample(*batch, **keywords):
+    return torch.randn(*batch, *SHAPE, dtype=torch.float64, **keywords)
+
+
+def run_python(source, *arguments):
+    command = [sys.executable, "-c", dedent(source), *map(str, arguments)]
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert finished.returncode == 0, finished.stderr

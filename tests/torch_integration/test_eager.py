@@ -1,0 +1,162 @@
+import io
+
+import numpy as np
+import pytest
+import restride_torch
+import torch
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import restride as rs
+from tests.torch_integration.expressions import PAIRS, sample
+
+DTYPES = sorted(
+    {d for d in vars(torch).values() if isinstance(d, torch.dtype) and ".q" not in str(d)}, key=str
+)
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_values(name, engine, native_runs):
+    ours, theirs = PAIRS[name]
+    x = sample()
+    result = ours(x)
+    assert torch.equal(result, theirs(x))
+    assert result.untyped_storage().data_ptr() != x.untyped_storage().data_ptr()
+    assert name == "cast" or bool(native_runs) == (engine == "native")
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_tiny_and_meta_tensors(name):
+    ours, theirs = PAIRS[name]
+    x = sample()
+    assert torch.equal(ours(x), theirs(x))
+    meta = ours(x.to("meta"))
+    assert (meta.is_meta, meta.shape, meta.stride()) == (True, ours(x).shape, ours(x).stride())
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_dtype_keeps_its_bits(dtype, native_runs):
+    raw = torch.randint(2 if dtype is torch.bool else 256, (70, 90, dtype.itemsize)).byte()
+    x = raw.view(dtype)[..., 0]
+    assert torch.equal(rs.transpose(x).view(torch.uint8), raw.transpose(0, 1).flatten(1))
+    assert torch.equal(rs.concat([x, x], 1).view(torch.uint8), raw.repeat(1, 2, 1).flatten(1))
+    assert len(native_runs) == 2
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize("source", [torch.float64, torch.bfloat16, torch.int64, torch.uint8])
+@pytest.mark.parametrize(
+    "target", [torch.float16, torch.float8_e4m3fn, torch.int16, torch.bool, torch.complex32]
+)
+def test_casts_are_those_of_torch(source, target, engine):
+    x = (torch.rand(40, 50) * 200).to(source)
+    result = rs.transpose(x, dtype=target, casting="unsafe")
+    assert torch.equal(result.view(torch.uint8), x.T.contiguous().to(target).view(torch.uint8))
+
+
+def test_promotion_and_casting(native):
+    x = torch.ones(2, 3, dtype=torch.int64)
+    assert rs.concat([x, x.half()]).dtype == torch.float16
+    assert rs.concat([torch.empty(0).double(), x], 1).dtype == torch.float64
+    assert rs.copy(x, dtype=np.float32).dtype == torch.float32
+    with pytest.raises(TypeError, match="casting='unsafe'"):
+        rs.copy(x.float(), dtype=torch.int32)
+    with pytest.raises(TypeError, match="no common type"):
+        rs.stack([x.float(), x.to(torch.float8_e5m2)])
+
+
+def test_tiny_results_are_new_and_in_c_order(native_runs):
+    x = torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    assert rs.concat([x, x]).is_contiguous()
+    assert rs.transpose(x, (0, 2, 3, 1)).data_ptr() != x.data_ptr()
+    assert torch.equal(rs.stack([x] * 100, 1), torch.stack([x] * 100, 1))
+    assert not native_runs
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_orders(device):
+    x = torch.empty(2, 3, 4, device=device).permute(1, 2, 0)
+    assert rs.copy(x, order="K").stride() == x.stride()
+    assert rs.copy(x, order="F").stride() == (1, 3, 12)
+    with pytest.raises(ValueError, match="order must be"):
+        rs.copy(x, order="Z")
+
+
+def test_large_results_are_ordinary_tensors(native_runs):
+    x = torch.randn(1100, 1200)
+    result = rs.transpose(x)
+    assert native_runs
+    assert result.data_ptr() % 64 == 0
+    torch.save(result, file := io.BytesIO())
+    assert torch.equal(torch.load(io.BytesIO(file.getvalue())), x.T)
+    result.resize_(2000, 2000).share_memory_()
+    x.resize_(2000, 2000)
+
+
+def test_lazy_bits_are_resolved(native):
+    z = torch.randn(5, 6, dtype=torch.complex64)
+    for x in z.conj(), z.conj().imag, torch._efficientzerotensor(5, 6):
+        assert_close(rs.transpose(x), x.T.clone())
+
+
+def test_subclasses_and_modes_see_the_operation(native):
+    class Tagged(torch.Tensor):
+        pass
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+    x, seen = sample(), []
+    assert type(rs.transpose(x.as_subclass(Tagged))) is Tagged
+    with Recorder():
+        rs.transpose(x)
+    assert seen == [torch.ops.restride.transpose.default]
+    with torch.device("meta"):
+        assert torch.equal(rs.copy(x), x)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("size", [4, 100])
+def test_refusals(size):
+    x = torch.ones(size, size)
+    kinds = {
+        "to_dense": x.to_sparse(),
+        "dequantize": torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
+        "nested": torch.nested.nested_tensor([x, x[1:]]),
+    }
+    for remedy, tensor in kinds.items():
+        with pytest.raises(TypeError, match=remedy):
+            rs.transpose(tensor)
+    with pytest.raises(ValueError, match="repeated axis"):
+        rs.transpose(x, (0, 0))
+    with pytest.raises(TypeError, match="one library"):
+        rs.concat([x, np.ones((size, size))])
+
+
+@pytest.mark.parametrize("layout", ["{0,1:T(2,2)E(1)}", "sparse{40}"])
+def test_encoded_layouts_agree_with_numpy(layout, engine):
+    x = torch.rand(5, 7) > 0.5
+    buffer = rs.pack(x, layout)
+    assert np.array_equal(buffer, rs.pack(x.numpy(), layout))
+    assert torch.equal(rs.unpack(buffer, f"pred[5,7]{layout}"), x)
+
+
+def test_plans_explain_themselves():
+    x = torch.empty(300, 400)
+    plan = rs.plan_transpose(x)
+    assert "native engine" in plan.explain(x, out=torch.empty(400, 300))
+    assert "portable engine" in plan.explain(x.to("meta"))
+
+
+@pytest.mark.parametrize(
+    ("rank", "memory_format"),
+    [(4, torch.channels_last), (5, torch.channels_last_3d), (3, torch.contiguous_format)],
+)
+def test_contiguous(rank, memory_format, native, native_runs):
+    x = torch.randn(2, 3, 4, 5, 6)[(0,) * (5 - rank)].mT
+    result = restride_torch.contiguous(x, memory_format=memory_format)
+    assert_close(result, x.contiguous(memory_format=memory_format), check_stride=True)
+    assert restride_torch.contiguous(result, memory_format) is result
+    assert len(native_runs) == 1
