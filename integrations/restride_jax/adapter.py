@@ -11,7 +11,8 @@ from restride.adapters import array_like
 from restride.adapters.array_api import ArrayApiAdapter
 from restride.adapters.base import DEFAULTS, Adapter, Array, Arrays, Options
 from restride.plans.casting import Casting, check_casts
-from restride.plans.operands import DType, Group, regrouped
+from restride.plans.encodings import Encoding
+from restride.plans.operands import Group, Operands, regrouped
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.relayouts import Relayout
 from restride.plans.steps import Cast
@@ -80,27 +81,28 @@ def _plan(request: Request, arrays: Arrays, dtype: Any, casting: Casting) -> tup
     """The plan, and whether its results are weakly typed."""
     operands = regrouped(map(_group_of, arrays))
     kinds = list({(x.dtype, jax.typeof(x).weak_type): x for x in arrays}.values())
-    target: DType | None = None
-    weak = False
+    target, weak = None, all(jax.typeof(x).weak_type for x in kinds)
     if any(is_key(x.dtype) for x in kinds):
         _check_keys(kinds, dtype)
     elif dtype is not None:
-        target = jax.eval_shape(lambda: jnp.zeros((), dtype)).dtype  # It warns if x64 is off.
+        # This is JAX's own reading of the dtype, with its warning if x64 is off.
+        target, weak = jax.eval_shape(lambda: jnp.zeros((), dtype)).dtype, False
     elif request.promotes:
         target, weak = jax.dtypes.result_type(*kinds, return_weak_type_flag=True)
         casting = _allowing_promotion(casting)
-    else:
-        weak = all(jax.typeof(x).weak_type for x in kinds)
     check_casts(operands, target, casting)
     plan = request.plan(operands, target)
-
-    for result in {group.dtype for group in plan.outputs} - {group.dtype for group in operands}:
-        if jax.dtypes.canonicalize_dtype(result) != result:
-            raise TypeError(f"the result is {result}, which JAX has only with jax_enable_x64")
-        weak = False
-    if isinstance(request, Planned) and any(isinstance(step, Cast) for step in plan.steps):
+    if target is None and any(isinstance(step, Cast | Encoding) for step in plan.steps):
+        _check_available(plan.outputs)
         weak = False
     return plan, weak
+
+
+def _check_available(results: Operands) -> None:
+    """A finished plan or a buffer's shape names its dtype exactly, so it cannot be narrowed."""
+    for dtype in {group.dtype for group in results}:
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise TypeError(f"the result is {dtype}, which JAX has only with jax_enable_x64")
 
 
 def _allowing_promotion(casting: Casting) -> Casting:

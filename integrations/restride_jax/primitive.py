@@ -1,5 +1,7 @@
 """The primitive that runs a plan, and its rules under JAX's transformations."""
 
+# mypy: allow-untyped-calls
+
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

@@ -1,5 +1,7 @@
 """Register the handler with XLA, and keep each program for as long as its executable."""
 
+# mypy: allow-untyped-calls
+
 import ctypes
 from collections.abc import Sequence
 from functools import lru_cache
