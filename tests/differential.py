@@ -73,10 +73,10 @@ def check_random_case(rng, **config):
         raw[:] = before
         outs.append(out)
 
-    with as_if_large() if rng.random() < 0.6 else ExitStack():
-        with rs.config(threads=rng.randint(1, 4), **config):
-            results = call(None, keywords)
-            call(outs, keywords)
+    thresholds = as_if_large() if rng.random() < 0.6 else ExitStack()
+    with thresholds, rs.config(threads=rng.randint(1, 4), **config):
+        results = call(None, keywords)
+        call(outs, keywords)
     assert all(same_bytes(*pair) for pair in zip(results, expected, strict=True))
     assert all(np.array_equal(raw, image) for raw, image in images), "out, or its gaps, differ"
 

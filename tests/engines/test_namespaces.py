@@ -55,7 +55,7 @@ def test_public_functions_keep_an_array_api_librarys_arrays():
     assert float(result[1, 1, 2]) == 9
     with pytest.raises(ValueError, match="no memory order"):
         rs.copy(x, order="F")
-    with pytest.raises(TypeError, match="operand 1 is .*no common type"):
+    with pytest.raises(TypeError, match=r"operand 1 is .*no common type"):
         rs.concat([x, xp.astype(x, xp.float32)])
 
 

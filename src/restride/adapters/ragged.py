@@ -1,6 +1,7 @@
 """Concats of dense NumPy arrays of differing lengths, with no Python work for each operand."""
 
 from functools import lru_cache
+from itertools import chain
 from math import prod
 from types import ModuleType
 from typing import Any
@@ -8,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from restride.adapters.base import Arrays, Options
+from restride.adapters.base import DEFAULTS, Arrays, Options
 from restride.adapters.ndarray import HOST, SURVEY_FROM, empty_function
 from restride.adapters.overlap import may_overlap
 from restride.engines.binding import native_engine
 from restride.engines.passes import Pass
 from restride.plans.axes import with_size
+from restride.plans.fill import Fill
 from restride.settings import Isa, current_settings
 
 
@@ -49,6 +51,24 @@ def concat_ragged(arrays: Arrays, axis: int, options: Options) -> NDArray[Any] |
     program = _program(engine, len(arrays), rows, row_bytes, settings.isa)
     program.run((*arrays, starts), (result,), HOST)
     return result
+
+
+def stack_ragged(arrays: Arrays, pad: Fill, options: Options) -> NDArray[Any] | None:
+    """Stack sequences that differ only in length, as a concat of each and its padding."""
+    first = arrays[0]
+    if len(arrays) < SURVEY_FROM or set(map(type, arrays)) != {np.ndarray} or not first.ndim:
+        return None
+    if options is not DEFAULTS or len({(x.shape[1:], x.ndim, x.dtype) for x in arrays}) > 1:
+        return None
+    lengths = list(map(len, arrays))
+    dims = max(lengths), *first.shape[1:]
+    padding = np.full(dims, pad.item(first.dtype))
+    tails = {length: padding[length:] for length in set(lengths)}
+    parts = chain.from_iterable(zip(arrays, map(tails.__getitem__, lengths), strict=True))
+    joined = concat_ragged(tuple(parts), 0, options)
+    if joined is not None:
+        joined.resize((len(arrays), *dims), refcheck=False)  # The same size, so only a reshape.
+    return joined
 
 
 @lru_cache(maxsize=64)

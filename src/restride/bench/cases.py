@@ -18,7 +18,7 @@ class Case:
 
     name: str
     op: str
-    """transpose, copy, concat, stack, split, unstack, pack or unpack."""
+    """transpose, copy, concat, stack, split or unstack."""
     dtype: str
     shape: tuple[int, ...]
     axes: tuple[int, ...] | None = None
@@ -28,7 +28,6 @@ class Case:
     cast: str | None = None
     steps: tuple[int, ...] | None = None
     """The input is a view that takes these steps through a larger array. Negative ones flip."""
-    layout: str | None = None
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> "Case":

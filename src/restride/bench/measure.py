@@ -65,7 +65,7 @@ def measure(
     del expected
     copies = {}
     if "out" in calls:
-        copies = _plain_copies(max(nbytes, (nbytes + _bytes_read(arrays)) // 2), "torch" in peers)
+        copies = plain_copies(max(nbytes, (nbytes + _bytes_read(arrays)) // 2), "torch" in peers)
     times = least_times({**calls, **copies}, rounds)
     return Measurement(
         case,
@@ -105,7 +105,7 @@ def _bytes_read(arrays: list[Array]) -> int:
     return len(arrays) * first.size * max(first.itemsize, min([64, *steps]))
 
 
-def _plain_copies(nbytes: int, with_torch: bool) -> dict[str, Call]:
+def plain_copies(nbytes: int, with_torch: bool) -> dict[str, Call]:
     source = rs.copy(np.ones(nbytes, np.uint8))
     destination = rs.copy(source)
 

@@ -1,0 +1,157 @@
+"""Figures that are not one operation on one shape: `python -m tests.bench.core_extras [NAME...]`."""
+
+import subprocess
+import sys
+import time
+from itertools import count
+from statistics import geometric_mean, median
+
+import numpy as np
+
+import restride as rs
+from restride.bench.cases import Case
+from restride.bench.contenders import our_call, peer_call
+from restride.bench.measure import least_times, plain_copies
+from restride.engines.portable.namespace import run_steps
+from restride.plans.operands import Group
+from restride.plans.relayouts import pack_plan
+
+TILINGS = [
+    ("f32", (4096, 4096), (4090, 4100), "{1,0:T(8,128)}"),
+    ("bf16", (4096, 8192), (4090, 8200), "{1,0:T(8,128)(2,1)}"),
+    ("f32", (4096, 4096), (4090, 4100), "{0,1:T(16,16)}"),
+    ("f32", (20, 256, 56, 56), (21, 250, 56, 56), "{3,2,1,0:T(16,1,1)}"),
+]
+
+
+def ratio(theirs, ours):
+    times = least_times({"theirs": theirs, "ours": ours})
+    return times["theirs"] / times["ours"]
+
+
+def layouts():
+    """NumPy's chain is the plan's own steps: pad, reshape, transpose, and one copy."""
+    gains, copies = [], []
+    for name, *sizes, layout in TILINGS:
+        for dims in sizes:
+            shape = rs.Shape(name, dims, layout)
+            (x,) = Case("", "copy", name, dims).inputs()
+            for direction, gain, copy in _both_ways(x, shape):
+                gains.append(gain)
+                copies.append(copy)
+                print(f"{direction:7}{shape!s:45} gain {gain:5.2f}  copy {copy:4.2f}")
+    print(f"mean gain {geometric_mean(gains):.2f}, mean copy {geometric_mean(copies):.2f}")
+
+
+def _both_ways(x, shape):
+    plan, buffer = pack_plan(Group(x.shape, x.dtype), shape.layout), rs.pack(x, shape).copy()
+    for function, steps, source, result in (
+        (rs.pack, plan, x, buffer),
+        (rs.unpack, plan.inverse, buffer, x),
+    ):
+        calls = _layout_calls(function, steps, source, shape, np.empty_like(result))
+        assert calls["chain"]().tobytes() == calls["ours"]().tobytes() == result.tobytes()
+        copies = plain_copies(result.nbytes, with_torch=False)
+        times = least_times(calls | copies)
+        plain = min(times[name] for name in copies)
+        yield function.__name__, times["chain"] / times["ours"], plain / times["out"]
+
+
+def _layout_calls(function, steps, source, shape, out):
+    return {
+        "chain": lambda: np.ascontiguousarray(run_steps(steps, [source], np)[0]),
+        "ours": lambda: function(source, shape),
+        "out": lambda: function(source, shape, out=out),
+    }
+
+
+def nibbles():
+    rows, columns = 8192, 16384
+    packed = np.random.default_rng(0).integers(0, 256, rows * columns // 2, np.uint8)
+
+    def chain():
+        loose = np.stack([packed & 15, packed >> 4], -1).reshape(rows, columns).T.ravel()
+        return loose[::2] | loose[1::2] << 4
+
+    def ours():
+        return rs.relayout(packed, f"u4[{rows},{columns}]{{1,0:E(4)}}", "{0,1:E(4)}")
+
+    assert np.array_equal(chain(), ours())
+    print(f"4-bit transpose of 64 MB: gain {ratio(chain, ours):.1f}")
+
+
+def trees():
+    batch = [{f"k{j}": np.full(4 + j, i, "f4") for j in range(8)} for i in range(256)]
+    gain = ratio(
+        lambda: {key: np.stack([item[key] for item in batch]) for key in batch[0]},
+        lambda: rs.tree.stack(batch),
+    )
+    print(f"tree.stack of 256 dicts of 8 arrays: gain {gain:.2f}")
+
+
+def images_and_portable():
+    flip = Case("", "copy", "uint8", (480, 640, 3), steps=(1, 1, -1))
+    arrays = flip.inputs()
+    gain = ratio(peer_call("cv2", flip, arrays), our_call("numpy", flip, arrays))
+    print(f"channel flip beside cvtColor: gain {gain:.2f}")
+    for dtype, dims in ("f4", (4096, 4096)), ("f8", (3000, 3001)), ("f4", (5003, 3571)):
+        x = np.ones(dims, dtype)
+        with rs.config(engine="array_api"):
+            gain = ratio(x.T.copy, lambda x=x: rs.transpose(x))
+        print(f"portable engine on {dtype} {dims}: gain {gain:.2f}")
+
+
+def scaling():
+    def growth(call, small, large):
+        times = least_times({"small": lambda: call(small), "large": lambda: call(large)})
+        return times["large"] / times["small"]
+
+    for name, length in ("like", lambda i: 4), ("ragged", lambda i: 1 + i % 7):
+        arrays = [np.ones(length(i), "f4") for i in range(10**6)]
+        print(f"10 times the {name} operands: {growth(rs.concat, arrays[: 10**5], arrays):.1f}")
+    small, large = np.ones((4000, 4001), "f4"), np.ones((12650, 12651), "f4")
+    print(f"10 times the data: {growth(rs.transpose, small, large):.1f}")
+
+
+def planning():
+    source = np.ones(2**22 + 2**16, "f4")
+    out, seconds = np.empty_like(source), []
+    for rows, _ in zip(count(1500), range(300)):
+        dims = rows, 2**22 // rows
+        x, y = source[: rows * dims[1]].reshape(dims), out[: rows * dims[1]].reshape(dims[::-1])
+        plan = rs.plan_transpose(x)
+        start = time.perf_counter()
+        plan.explain(x, out=y)
+        seconds.append(time.perf_counter() - start)
+    moving = least_times({"move": lambda: rs.transpose(x)})["move"]
+    print(f"planning an unseen shape: {median(seconds) / moving:.2f} of moving 16 MB")
+
+
+def start_up():
+    def process(code):
+        return lambda: subprocess.run([sys.executable, "-c", code], check=True)
+
+    first = "import numpy, restride; restride.transpose(numpy.ones((2048, 2048), 'f4'))"
+    times = least_times({"numpy": process("import numpy"), "ours": process(first)}, rounds=10)
+    print(f"first large transpose: {times['ours'] / times['numpy']:.2f} times importing NumPy")
+
+
+def memory():
+    code = """
+import resource, numpy as np, restride as rs
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+x = np.ones((8192, 8192), "f4")
+rs.transpose(x[:1024, :1024])
+before = peak()
+y = rs.transpose(x)
+print(f"peak memory beyond input and output: {peak() - before - y.nbytes / 2**20:.1f} MB")
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+ALL = layouts, nibbles, trees, images_and_portable, scaling, planning, start_up, memory
+
+if __name__ == "__main__":
+    for benchmark in ALL:
+        if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            benchmark()
