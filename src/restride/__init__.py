@@ -3,6 +3,8 @@
 from restride import tree
 from restride.adapters.base import Adapter
 from restride.adapters.registry import register_adapter
+from restride.files.convert import convert
+from restride.inplace.transpose import transpose_inplace
 from restride.public.joins import block, concat, stack
 from restride.public.layouts import pack, plan_relayout, relayout, unpack
 from restride.public.plan import Plan, plan_concat, plan_transpose
@@ -46,6 +48,7 @@ __all__ = [
     "block",
     "concat",
     "config",
+    "convert",
     "copy",
     "moveaxis",
     "pack",
@@ -64,6 +67,7 @@ __all__ = [
     "stack",
     "swapaxes",
     "transpose",
+    "transpose_inplace",
     "tree",
     "unpack",
     "unstack",

@@ -18,12 +18,14 @@ from restride.engines.binding import native_engine
 from restride.engines.moves import Memory, Strided, operands_of
 from restride.engines.passes import Host
 from restride.engines.portable.namespace import run_steps
+from restride.files import maps
 from restride.plans.axes import inverse_permutation
 from restride.plans.casting import common_dtype
 from restride.plans.cost import sample_positions, string_cost
 from restride.plans.operands import Dims, DType, Group
-from restride.plans.plan import Request
-from restride.plans.steps import Join
+from restride.plans.plan import Plan, Request
+from restride.plans.steps import Cast, Join, Permute
+from restride.plans.transposes import Copy
 from restride.settings import Settings, current_settings
 
 ALIGNED_FROM = 64 << 10
@@ -95,6 +97,12 @@ def empty_function(nbytes: int, dtype: DType, settings: Settings) -> Empty:
     return np.empty if dtype.hasobject else _empty_view
 
 
+def empty_bytes(nbytes: int) -> NDArray[np.uint8]:
+    """Working memory, aligned as results are."""
+    byte = np.dtype(np.uint8)
+    return empty_function(nbytes, byte, current_settings())((nbytes,), byte)
+
+
 def _empty_view(dims: Dims, dtype: DType) -> NDArray[Any]:
     memory = np.empty(prod(dims) * dtype.itemsize + 63, np.uint8)
     return ndarray(dims, dtype, memory, -memory.ctypes.data % 64)
@@ -134,9 +142,9 @@ class _Job:
                 (self._empty_for(run, settings), run.dims, run.dtype)
             ] * run.repeat
         moves = self.transfer.moves
-        self._only = (
-            (*self._allocations[0], moves) if moves and len(self._allocations) == 1 else None
-        )
+        self._axes_if_mapped = _axes_of_large_transpose(self.transfer.plan) if moves else None
+        is_simple = len(self._allocations) == 1 and not self._axes_if_mapped
+        self._only = (*self._allocations[0], moves) if moves and is_simple else None
         # Equal dtypes share a job but can differ in metadata, which a plain move should keep.
         self._keeps_dtype = (
             len(dtypes | {run.dtype for run in self.transfer.destinations}) == 1 and dtype is None
@@ -172,11 +180,34 @@ class _Job:
         return results
 
     def fill(self, arrays: Arrays, results: Arrays) -> None:
+        if self._axes_if_mapped and any(map(maps.is_mapped, (*arrays, *results))):
+            maps.copy_in_blocks(arrays[0].transpose(self._axes_if_mapped), results[0], _copy_block)
+            return
         if (moves := self.transfer.moves) is not None:
             moves.run(arrays, results, HOST)
             return
         for result, values in zip(results, run_steps(self.transfer.plan, arrays, np), strict=True):
             result[...] = values
+
+
+def _axes_of_large_transpose(plan: Plan) -> Dims | None:
+    """None unless the plan only permutes and casts one array, of more than a map's block."""
+    source, *others = plan.inputs
+    if max(source.nbytes, plan.outputs[0].nbytes) <= maps.BLOCK or others or source.repeat > 1:
+        return None
+    match [step for step in plan.steps if not isinstance(step, Cast)]:
+        case []:
+            axes = tuple(range(len(source.dims)))
+        case [Permute(axes)]:
+            pass
+        case _:
+            return None
+    # A single item cannot be cut into blocks.
+    return axes if prod(source.dims) > 1 else None
+
+
+def _copy_block(source: NDArray[Any], destination: NDArray[Any]) -> None:
+    apply(Copy(), (source,), Options((destination,), destination.dtype, "unsafe"))
 
 
 _jobs = cached_by_memory(_Job)

@@ -18,6 +18,7 @@ Array = NDArray[Any]
 Range = tuple[int, int]
 
 _MAPS = Path("/proc/self/maps")
+_SHARED_MEMORY = b"/dev/shm/", b"/dev/zero", b"/memfd:", b"/SYSV", b"/anon_hugepage"
 _SMALL = 256 << 10
 """Below this many bytes a temporary costs less than reading the process's memory maps."""
 
@@ -96,16 +97,36 @@ class _Mapping(NamedTuple):
     origin: int
     """The address at which the file's first byte would lie."""
     file: tuple[bytes, bytes]
+    path: bytes
+
+
+def _file_mappings() -> list[_Mapping]:
+    mappings = []
+    for line in _MAPS.read_bytes().splitlines():
+        span, _, offset, device, inode, *path = line.split(maxsplit=5)
+        if inode != b"0":
+            start, end = (int(address, 16) for address in span.split(b"-"))
+            origin = start - int(offset, 16)
+            mappings.append(_Mapping(start, end, origin, (device, inode), b"".join(path)))
+    return mappings
+
+
+def is_file_backed(array: Array) -> bool:
+    """Shared memory does not count, though the system lists it as a file."""
+    if isinstance(_owner(array), np.memmap):
+        return True
+    if not _is_foreign(array) or not _MAPS.exists():
+        return False
+    low, high = byte_bounds(array)
+    return any(
+        mapping.start < high and low < mapping.end and not mapping.path.startswith(_SHARED_MEMORY)
+        for mapping in _file_mappings()
+    )
 
 
 def _aliases(bounds: Range) -> list[Range]:
     """The other addresses at which these bytes of a file are mapped."""
-    mappings = []
-    for line in _MAPS.read_bytes().splitlines():
-        span, _, offset, device, inode = line.split(maxsplit=5)[:5]
-        if inode != b"0":
-            start, end = (int(address, 16) for address in span.split(b"-"))
-            mappings.append(_Mapping(start, end, start - int(offset, 16), (device, inode)))
+    mappings = _file_mappings()
     low, high = bounds
     aliases = (
         (

@@ -1,0 +1,1 @@
+"""Arrays in files, which may be larger than memory."""

@@ -1,0 +1,99 @@
+"""The items of a `.npy` file, read and written a block at a time.
+
+NumPy handles the header. The items go through system calls and not through a map, whose pages
+would count as resident memory, and which answers a full disk with SIGBUS.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy_format
+from numpy.typing import NDArray
+
+from restride.engines.moves import Strided
+from restride.files.blocks import layout_of, major_to_minor, runs
+from restride.grids import Box
+from restride.plans.operands import Dims, DType, Group
+
+Buffer = NDArray[np.uint8]
+
+
+class NpyFile(NamedTuple):
+    path: Path
+    descriptor: int
+    header_bytes: int
+    layout: Strided
+
+    def transposed(self, axes: Dims) -> "NpyFile":
+        dims, dtype, strides, _ = self.layout
+        dims, strides = (tuple(values[axis] for axis in axes) for values in (dims, strides))
+        return self._replace(layout=Strided(dims, dtype, strides))
+
+    def block_in(self, buffer: Buffer, box: Box) -> NDArray[Any]:
+        """The box's items, when `buffer` holds them in the file's order."""
+        dense = Strided.dense(Group(box.extents, self.layout.dtype), major_to_minor(self.layout))
+        return np.ndarray(dense.dims, dense.dtype, buffer, strides=dense.strides)
+
+    def read(self, box: Box, buffer: Buffer) -> None:
+        self._transfer(os.preadv, box, buffer)
+
+    def write(self, box: Box, buffer: Buffer) -> None:
+        self._transfer(os.pwritev, box, buffer)
+
+    def _transfer(self, call: Callable[..., int], box: Box, buffer: Buffer) -> None:
+        starts, length = runs(self.layout, box.extents)
+        first = self.header_bytes + box.offset(self.layout.strides)
+        memory, done = buffer.data, 0
+        try:
+            for start in starts:
+                stop = done + length
+                shift = first + start - done
+                while done < stop:
+                    if not (count := call(self.descriptor, (memory[done:stop],), shift + done)):
+                        raise ValueError(f"{self.path} was truncated while in use")
+                    done += count
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.path)) from None
+
+
+@contextmanager
+def open_npy(path: Path) -> Iterator[NpyFile]:
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a regular file; name a .npy file")
+    with path.open("rb") as file:
+        if file.read(len(npy_format.MAGIC_PREFIX)) != npy_format.MAGIC_PREFIX:
+            raise ValueError(f"{path} is not a .npy file, such as np.save writes")
+        try:
+            array = npy_format.open_memmap(path, "r")
+        except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
+            raise ValueError(f"{path} {_fault(str(error))}") from None
+        yield NpyFile(path, file.fileno(), array.offset, layout_of(array))
+
+
+def _fault(message: str) -> str:
+    if "Python objects" in message:
+        return "holds pickled Python objects, which cannot be converted"
+    if message.startswith(("EOF", "mmap length")):
+        return "is truncated: it is shorter than its header says"
+    return f"has a header that NumPy cannot read: {message.splitlines()[0]}"
+
+
+@contextmanager
+def create_npy(path: Path, dims: Dims, dtype: DType, fortran_order: bool) -> Iterator[NpyFile]:
+    array = npy_format.open_memmap(path, "w+", dtype, dims, fortran_order)
+    with path.open("r+b") as file:
+        if hasattr(os, "posix_fallocate"):
+            # A full disk shows at once, and scattered writes do not fragment the file.
+            os.posix_fallocate(file.fileno(), 0, array.offset + array.nbytes)
+        yield NpyFile(path, file.fileno(), array.offset, layout_of(array))
+
+
+def check_storable(dtype: DType) -> None:
+    # A header can name only NumPy's own types. It would record bfloat16 as two raw bytes.
+    if dtype.hasobject or dtype.type.__module__ != "numpy":
+        raise TypeError(f"a .npy file cannot hold {dtype} as plain items; choose another dtype")

@@ -1,0 +1,110 @@
+"""Run a shuffle so that it either completes or leaves the original bytes.
+
+A hop never harms its source, and its destination holds nothing of value. So a hop that was cut
+short can be ignored, and the ones before it can be taken back by copying them the other way.
+"""
+
+from _thread import start_new_thread
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restride.adapters.ndarray import empty_bytes
+from restride.engines.binding import pass_for
+from restride.engines.moves import Loop, Move
+from restride.engines.passes import Host, Pass
+from restride.inplace.spans import Spans
+from restride.settings import Settings, current_settings
+
+SCRATCH = 1 << 62
+"""Places are offsets into the array, or this plus an offset into the scratch."""
+
+Cargo = tuple[Move, ...] | Spans
+
+
+class Hop(NamedTuple):
+    cargo: Cargo
+    source: int
+    destination: int
+
+    def backwards(self) -> "Hop":
+        cargo = self.cargo
+        cargo = cargo.backwards() if isinstance(cargo, Spans) else tuple(map(_backwards, cargo))
+        return Hop(cargo, self.destination, self.source)
+
+
+class Shuffle:
+    """Hops with their kernels compiled, so that running them needs nothing but the scratch."""
+
+    def __init__(self, hops: Sequence[Hop], scratch_bytes: int, settings: Settings) -> None:
+        self.hops, self.scratch_bytes = hops, scratch_bytes
+        self._passes = [_pass_for(hop.cargo, settings) for hop in hops]
+
+    def run(self, address: int, host: Host) -> None:
+        memory = _Memory(address, empty_bytes(self.scratch_bytes), host)
+        done = 0
+        try:
+            for hop, carrier in zip(self.hops, self._passes, strict=True):
+                memory.carry(hop, carrier)
+                done += 1
+        except BaseException:
+            _uninterrupted(partial(memory.take_back, self.hops[:done], current_settings()))
+            raise
+
+
+class _Memory:
+    def __init__(self, address: int, scratch: NDArray[np.uint8], host: Host) -> None:
+        self._scratch, self._host = scratch, host
+        self._origins = address, scratch.ctypes.data - SCRATCH
+
+    def carry(self, hop: Hop, carrier: Pass) -> None:
+        source = hop.source + self._origins[hop.source >= SCRATCH]
+        destination = hop.destination + self._origins[hop.destination >= SCRATCH]
+        carrier.run((source,), (destination,), self._host)
+
+    def take_back(self, hops: Sequence[Hop], settings: Settings) -> None:
+        for hop in map(Hop.backwards, reversed(hops)):
+            try:
+                self.carry(hop, _pass_for(hop.cargo, settings))
+            except BaseException:  # The kernels may be the very thing that failed.
+                self.carry(hop, _pass_for(hop.cargo, Settings(engine="array_api")))
+
+
+def _pass_for(cargo: Cargo, settings: Settings) -> Pass:
+    return cargo.bind(settings) if isinstance(cargo, Spans) else _pass_for_moves(cargo, settings)
+
+
+@lru_cache(maxsize=128)
+def _pass_for_moves(moves: tuple[Move, ...], settings: Settings) -> Pass:
+    return pass_for(list(moves), 1, 1, settings)
+
+
+def _backwards(move: Move) -> Move:
+    loops = tuple(Loop(loop.extent, loop.destination, loop.source) for loop in move.loops)
+    return move._replace(loops=loops, source=move.destination, destination=move.source).simplified()
+
+
+def _uninterrupted(work: Callable[[], None]) -> None:
+    """Work on another thread, where no signal handler runs, and sit out any further Ctrl-C."""
+    finished = Event()
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            finished.set()
+
+    try:
+        # Unlike `Thread.start`, this does not wait, so it cannot be interrupted halfway.
+        start_new_thread(run, ())
+    except RuntimeError:
+        run()
+    finally:
+        while not finished.is_set():
+            with suppress(BaseException):
+                finished.wait()

@@ -1,0 +1,86 @@
+import mmap
+
+import numpy as np
+import pytest
+
+import restride as rs
+from restride.adapters import ndarray
+from restride.engines.moves import Strided
+from restride.files import maps
+from restride.files.blocks import blocks, runs
+from restride.plans.operands import Group
+
+VALUES = np.random.default_rng(0).integers(0, 60000, (61, 47, 53), np.uint16)
+
+
+@pytest.fixture
+def copied_blocks(monkeypatch):
+    """The sizes of the blocks that are copied, with the largest made small."""
+    sizes, copy = [], ndarray._copy_block
+
+    def recording(source, destination):
+        sizes.append(source.size)
+        copy(source, destination)
+
+    monkeypatch.setattr(maps, "BLOCK", 20_000)
+    monkeypatch.setattr(ndarray, "_copy_block", recording)
+    return sizes
+
+
+@pytest.fixture
+def mapped(tmp_path):
+    np.save(tmp_path / "in.npy", VALUES)
+    return np.load(tmp_path / "in.npy", mmap_mode="r")
+
+
+@pytest.mark.parametrize("axes", [(2, 1, 0), (1, 2, 0), (0, 1, 2)], ids=str)
+@pytest.mark.parametrize("view", [np.s_[...], np.s_[::-1, 3:, ::2]], ids=["whole", "strided"])
+def test_maps_on_either_side_go_in_blocks(mapped, tmp_path, axes, view, copied_blocks, native_runs):
+    expected = VALUES[view].transpose(axes)
+    for source in mapped, np.asarray(mapped):
+        result = rs.transpose(source[view], axes)
+        assert type(result) is np.ndarray
+        assert np.array_equal(result, expected)
+    for source in mapped, VALUES:
+        out = np.memmap(tmp_path / "out", "f4", "w+", offset=5004, shape=expected.shape, order="F")
+        assert rs.transpose(source[view], axes, out=out, dtype="f4") is out
+        assert np.array_equal(out, expected)
+    assert sum(copied_blocks) == 4 * expected.size
+    assert max(copied_blocks) <= 10_000
+    assert len(native_runs) == len(copied_blocks)
+
+
+def test_plain_memory_goes_in_one_piece(copied_blocks):
+    assert np.array_equal(rs.transpose(VALUES), VALUES.T)
+    assert not copied_blocks
+
+
+@pytest.mark.usefixtures("copied_blocks")
+def test_two_maps_of_one_file(mapped):
+    out = np.memmap(mapped.filename, "u2", "r+", mapped.offset, VALUES.T.shape)
+    rs.transpose(mapped, out=out)
+    assert np.array_equal(out, VALUES.T)
+
+
+def test_only_the_pages_of_a_block_are_requested():
+    requests = []
+
+    class Watched(mmap.mmap):
+        def madvise(self, _, start, length):
+            requests.append((start, length))
+
+    page = mmap.PAGESIZE
+    rows = np.ndarray((4, 8 * page), "u1", Watched(-1, 32 * page))
+    maps._request_pages(rows[:0:-2, page + 5 : 2 * page])
+    assert requests == [(9 * page, page), (25 * page, page)]
+
+
+@pytest.mark.parametrize(
+    "dims", [(40_000, 30_011), (1000, 1000, 1000), (3, 10**9), (10**9, 3), (2,) * 30], ids=str
+)
+def test_runs_are_long_on_both_sides(dims):
+    items = Group(dims, np.dtype("f4"))
+    sides = Strided.dense(items), Strided.dense(items, range(len(dims))[::-1])
+    first = next(blocks(*sides, 1 << 25))
+    assert 1 << 24 < np.prod(first.extents) <= 1 << 25
+    assert min(runs(side, first.extents).length for side in sides) >= 8192
