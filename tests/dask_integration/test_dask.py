@@ -1,0 +1,161 @@
+import numpy as np
+import pytest
+
+import restride as rs
+from restride.engines.native.program import Program
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+restride_dask = pytest.importorskip("restride_dask")
+
+VALUES = np.random.default_rng(0).integers(0, 30000, (61, 47, 53), np.int16)
+UNEVEN = (20, 41), (5, 0, 30, 12), (50, 3)
+OTHER = (33, 28), (47,), (9, 44)
+
+CALLS = {
+    "transpose": (lambda x, y: rs.transpose(x, (2, 0, 1)), VALUES.transpose(2, 0, 1)),
+    "cast": (lambda x, y: rs.transpose(x, dtype="f4"), VALUES.T.astype("f4")),
+    "moveaxis": (lambda x, y: rs.moveaxis(x, 0, -1), np.moveaxis(VALUES, 0, -1)),
+    "swapaxes": (lambda x, y: rs.swapaxes(x, 0, 1), VALUES.swapaxes(0, 1)),
+    "copy": (lambda x, y: rs.copy(y[::-1, :, ::2]), VALUES[::-1, :, ::2] / 2),
+    "concat": (lambda x, y: rs.concat([x, y], -1), np.concatenate([VALUES, VALUES / 2], -1)),
+    "with NumPy": (lambda x, y: rs.concat([VALUES, x]), np.concatenate([VALUES, VALUES])),
+    "flat concat": (lambda x, y: rs.concat([y, y], None), np.tile(VALUES.ravel() / 2, 2)),
+    "stack": (lambda x, y: rs.stack([x, y], -1), np.stack([VALUES, VALUES / 2], -1)),
+    "split": (lambda x, y: rs.split(y, at=[7])[1], VALUES[7:] / 2),
+    "rechunk": (lambda x, y: restride_dask.rechunk(x.T, (17, 40, 25)), VALUES.T),
+    "partition": (
+        lambda x, y: restride_dask.rechunk(x, rs.partition(x.shape, counts=(3, 2), even=True)),
+        VALUES,
+    ),
+}
+
+
+@pytest.fixture
+def operands():
+    return da.from_array(VALUES, UNEVEN), da.from_array(VALUES / 2, OTHER)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    )
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def check(result, expected, scheduler):
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    whole, *chunks = dask.compute(result, *result.to_delayed().flat, scheduler=scheduler)
+    assert np.array_equal(whole, expected)
+    for index, chunk in zip(np.ndindex(result.numblocks), chunks, strict=True):
+        assert (chunk.shape, chunk.dtype) == (result.blocks[index].shape, expected.dtype)
+        assert chunk.flags.c_contiguous
+        assert not np.shares_memory(chunk, VALUES)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_results_are_lazy_and_dense(name, operands, native_runs):
+    call, expected = CALLS[name]
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed early")):
+        result = call(*operands)
+    assert not native_runs
+    check(result, expected, "threads")
+    assert native_runs
+    assert call(*operands).name == result.name
+
+
+def test_on_two_worker_processes(client, operands):
+    def start_counting():
+        run, Program.count = Program.run, 0
+
+        def counting(*arguments):
+            Program.count += 1
+            run(*arguments)
+
+        Program.run = counting
+
+    client.run(start_counting)
+    for call, expected in CALLS.values():
+        check(call(*operands), expected, client)
+    counts = client.run(lambda: Program.count)
+    assert len(counts) == 2
+    assert all(counts.values())
+
+
+def test_each_new_chunk_is_one_pass_on_one_thread(monkeypatch):
+    threads, run = [], Program.run
+
+    def recording(program, sources, destinations, host):
+        threads.append(host.threads())
+        run(program, sources, destinations, host)
+
+    monkeypatch.setattr(Program, "run", recording)
+    x = da.from_array(VALUES, (25, 20, 30))
+    result = restride_dask.rechunk(x, rs.partition(x.shape, counts=(2, 3), even=True))
+    assert result.chunks == ((31, 30), (16, 16, 15), (53,))
+    with rs.config(threads=2):
+        result.compute(scheduler="synchronous")
+    assert threads == [1] * 6
+
+
+@pytest.mark.parametrize(
+    "chunks",
+    [10, -1, "auto", "20kB", {-1: 7}, (None, 9, -1), ((0, 61, 0), (47,), (1, 0, 52))],
+    ids=str,
+)
+def test_chunks_mean_what_they_do_to_dask(chunks, operands):
+    result = restride_dask.rechunk(operands[1], chunks)
+    assert result.chunks == operands[1].rechunk(chunks).chunks
+    assert np.array_equal(result.compute(), VALUES / 2)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [np.array(5.0), np.ones((0, 4)), VALUES[0].astype(">i4"), VALUES[0].astype("U5")],
+    ids=range(4),
+)
+def test_unusual_arrays(x):
+    lazy = da.from_array(x, 9)
+    check(rs.transpose(lazy), x.T, "synchronous")
+    check(restride_dask.rechunk(lazy, 2 + x.size // 200), x, "synchronous")
+    check(rs.stack([lazy, lazy]), np.stack([x, x]), "synchronous")
+
+
+def test_masks_are_kept():
+    masked = np.ma.masked_less(VALUES, 9000)
+    result = restride_dask.rechunk(rs.transpose(da.from_array(masked, 30)), 40).compute()
+    assert np.array_equal(result.mask, masked.mask.T)
+
+
+def test_unknown_sizes(operands):
+    _, y = operands
+    kept = y[y[:, 0, 0] > 5000]
+    assert np.array_equal(rs.transpose(kept).compute(), kept.compute().T)
+    for call in restride_dask.rechunk, lambda x: rs.concat([x, x]):
+        with pytest.raises(ValueError, match="compute_chunk_sizes"):
+            call(kept)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: rs.copy(x, out=VALUES.copy()), TypeError, "da.store"),
+        (lambda x: rs.copy(VALUES, out=x), TypeError, "cannot be written"),
+        (lambda x: rs.copy(x, order="F"), ValueError, "no memory order"),
+        (lambda x: rs.copy(x, dtype="u1"), TypeError, "cannot cast"),
+        (lambda x: rs.concat([x, x.T]), ValueError, "operand 1"),
+        (lambda x: restride_dask.rechunk(x, rs.partition((8, 8), 2)), ValueError, "partition"),
+        (lambda x: restride_dask.rechunk(VALUES, 5), TypeError, "dask array"),
+    ],
+)
+def test_refusals(call, error, message, operands):
+    with pytest.raises(error, match=message):
+        call(operands[0])
