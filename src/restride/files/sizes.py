@@ -1,7 +1,6 @@
 """Amounts of memory, as people write them."""
 
 import re
-from fractions import Fraction
 from operator import index
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -15,4 +14,4 @@ def byte_count(size: int | str) -> int:
         raise ValueError(f"expected a size such as 256MB or 1.5GiB, got {size!r}")
     number, prefix, binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-    return int(Fraction(number) * (1024 if binary else 1000) ** power)
+    return int(float(number) * (1024 if binary else 1000) ** power)

@@ -102,7 +102,7 @@ def _uninterrupted(work: Callable[[], None]) -> None:
     try:
         # Unlike `Thread.start`, this does not wait, so it cannot be interrupted halfway.
         start_new_thread(run, ())
-    except RuntimeError:
+    except (RuntimeError, MemoryError):
         run()
     finally:
         while not finished.is_set():
