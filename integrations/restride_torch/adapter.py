@@ -35,7 +35,8 @@ class TorchAdapter(Adapter):
     name = "torch"
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
-        arrays = _as_torch_reads(request, arrays)
+        if type(request) is Concat and 1 in map(Tensor.dim, arrays):
+            request, arrays = with_joinable_empties(request, arrays)
         if options is DEFAULTS:
             x = arrays[0]
             if type(x) is Tensor and x.numel() <= TINY and isinstance(request, AxisOrder):
@@ -87,12 +88,6 @@ class TorchAdapter(Adapter):
 
     def writable_view(self, out: Array) -> NDArray[Any]:
         return outputs.writable_view(out)
-
-
-def _as_torch_reads(request: Request, tensors: Tensors) -> Tensors:
-    if type(request) is Concat and request.axis is not None and 1 in map(Tensor.dim, tensors):
-        return with_joinable_empties(tensors, request.axis)
-    return tensors
 
 
 def _may_run_directly() -> bool:

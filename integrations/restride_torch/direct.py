@@ -129,7 +129,7 @@ def _prepare(
     )
     outs = None if out is None else tuple(map(Strided._make, out))
     transfer = Transfer(request, sources, outs, target, casting, order, settings)
-    return transfer.moves and Job(transfer, transfer.moves, settings)
+    return None if transfer.moves is None else Job(transfer, transfer.moves, settings)
 
 
 _jobs = cached_by_memory(_prepare)

@@ -59,6 +59,6 @@ def _call_in_graph(function: str, /, *args: Any, **kwargs: Any) -> Any:
     return resolve_name(function)(*_from_graph(args), **keywords)
 
 
-@torch.compiler.disable(reason="restride moves the arrays of other libraries outside the graph")  # type: ignore[untyped-decorator]
+@torch.compiler.disable(reason="restride moves the arrays of other libraries outside the graph")  # type: ignore[untyped-decorator, no-untyped-call]
 def _call_outside_graph(function: str, args: Any, kwargs: Any) -> Any:
     return resolve_name(function)(*args, **kwargs)

@@ -8,6 +8,7 @@ from torch import Tensor
 from restride.adapters.base import Options
 from restride.plans.axes import with_size, wrap_axis
 from restride.plans.casting import check_casts
+from restride.plans.joins import Concat
 from restride.plans.operands import Group
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.relayouts import Relayout
@@ -41,10 +42,16 @@ def plan_for(request: Request, tensors: Sequence[Tensor], options: Options) -> P
     return request.plan(operands, numpy_dtype(dtype))
 
 
-def with_joinable_empties(tensors: Tensors, axis: int) -> Tensors:
-    """`torch.cat` takes operands of shape (0,) beside any others. Give them a shape that fits."""
-    model = next((x for x in tensors if x.ndim > 1), None)
+def with_joinable_empties(request: Concat, tensors: Tensors) -> tuple[Concat, Tensors]:
+    """`torch.cat` takes operands of shape (0,) on any axis, beside any others. Make them fit."""
+    model = next((x for x in tensors if not _is_skipped(x)), None)
     if model is None:
-        return tensors
-    dims = with_size(tuple(model.shape), wrap_axis(axis, model.ndim), 0)
-    return tuple([x.reshape(dims) if x.ndim == 1 and x.shape[0] == 0 else x for x in tensors])
+        return Concat(0), tensors
+    if request.axis is None or model.ndim < 2:
+        return request, tensors
+    dims = with_size(tuple(model.shape), wrap_axis(request.axis, model.ndim), 0)
+    return request, tuple([x.reshape(dims) if _is_skipped(x) else x for x in tensors])
+
+
+def _is_skipped(x: Tensor) -> bool:
+    return x.ndim == 1 and x.shape[0] == 0

@@ -57,7 +57,8 @@ def _run_step(step: Step, tensors: list[Tensor], inputs: Operands, xp: Any) -> l
             return [_leading_corner(x, result.dims) for x, result in results]
         case Split(axis, pieces):  # Slices would each have a gradient of the whole's size.
             sizes = [[size for size, repeat in cuts for _ in range(repeat)] for cuts in pieces]
-            return [p for x, cut in zip(tensors, sizes, strict=True) for p in x.split(cut, axis)]
+            pairs = zip(tensors, sizes, strict=True)
+            return [piece for x, cuts in pairs for piece in x.split_with_sizes(cuts, axis)]
     return run_step(step, tensors, inputs, xp)
 
 

@@ -48,4 +48,4 @@ def is_watched() -> bool:
 def shared_empty(dims: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """A tensor born in shared memory, where `share_memory_` would copy one there."""
     storage = torch.UntypedStorage._new_shared(torch.Size(dims).numel() * dtype.itemsize)  # type: ignore[no-untyped-call]
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, dims)
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage).resize_(dims)

@@ -64,6 +64,16 @@ def test_another_plan_means_another_graph():
         assert_close(compiled(rs.plan_transpose(x, axes), x), x.permute(axes))
 
 
+def test_two_layouts_in_one_graph():
+    first, second = rs.parse_layout("{0,1,2}"), rs.parse_layout("{2,0,1:T(2,4)}")
+
+    def function(x):
+        return rs.pack(x, first), rs.pack(x, second)
+
+    x = sample()
+    assert_close(torch.compile(function, fullgraph=True, backend="aot_eager")(x), function(x))
+
+
 def test_out_and_memory_formats(native):
     def function(x, out):
         rs.transpose(x, out=out)

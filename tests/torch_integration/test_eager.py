@@ -58,6 +58,7 @@ def test_promotion_and_casting(native):
     x = torch.ones(2, 3, dtype=torch.int64)
     assert rs.concat([x, x.half()]).dtype == torch.float16
     assert rs.concat([torch.empty(0).double(), x], 1).dtype == torch.float64
+    assert rs.concat([torch.empty(0)] * 2, 1).shape == (0,)
     assert rs.copy(x, dtype=np.float32).dtype == torch.float32
     with pytest.raises(TypeError, match="casting='unsafe'"):
         rs.copy(x.float(), dtype=torch.int32)

@@ -1,5 +1,6 @@
 """Find the adapter for an array's type, loading it on first use."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from restride.adapters.base import Adapter, Arrays
@@ -20,11 +21,11 @@ _MODULES = {
 def register_adapter(array_type: type, adapter: Adapter) -> None:
     """Send arrays of this type, and of its subclasses, to `adapter`."""
     _registered[array_type] = adapter
-    adapter_for.cache_clear()
+    _find.cache_clear()
 
 
 @lru_cache(maxsize=256)
-def adapter_for(array_type: type) -> Adapter:
+def _find(array_type: type) -> Adapter:
     for base in array_type.__mro__:
         if base in _registered:
             return _registered[base]
@@ -40,6 +41,10 @@ def adapter_for(array_type: type) -> Adapter:
     if hasattr(array_type, "__array_namespace__") and not from_numpy:
         return _load("restride.adapters.array_api")
     return _load("restride.adapters.array_like")
+
+
+# Under the cache's own signature, mypy would doubt that a class is hashable.
+adapter_for: Callable[[type], Adapter] = _find
 
 
 def _is_array(kind: type) -> bool:

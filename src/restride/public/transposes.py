@@ -62,7 +62,7 @@ def transpose(
                 return result
         elif x.size <= TINY and x.dtype.isbuiltin and current_settings() is DEFAULT_SETTINGS:
             try:
-                return x.transpose(axes).copy()  # type: ignore[arg-type]
+                return x.transpose(axes).copy()
             except (TypeError, ValueError):
                 pass  # The request below words the error better.
     else:
