@@ -220,5 +220,5 @@ def test_tensors(native_runs):
     with pytest.raises(ValueError, match="autograd"):
         rs.transpose_inplace(torch.ones(2, 3, requires_grad=True) * 2)
     for x in torch.ones(2, 3, device="meta"), torch.ones(2, 3).to_sparse():
-        with pytest.raises((TypeError, ValueError)):
+        with pytest.raises(TypeError, match="plain CPU memory"):
             rs.transpose_inplace(x)

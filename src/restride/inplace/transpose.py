@@ -84,7 +84,10 @@ def _memory_of(x: Array) -> NDArray[Any]:
     elif x.requires_grad or torch.autograd.forward_ad.unpack_dual(x).tangent is not None:
         raise ValueError(f"x is in an autograd graph, which needs its values; {_USE_TRANSPOSE}")
     else:
-        memory = adapter_for(type(x)).writable_view(x)
+        try:
+            memory = adapter_for(type(x)).writable_view(x)
+        except TypeError as error:
+            raise TypeError(f"x is not a tensor of plain CPU memory; {_USE_TRANSPOSE}") from error
 
     if memory.dtype.hasobject:
         raise TypeError(f"items of dtype {memory.dtype} are not plain bytes; {_USE_TRANSPOSE}")
