@@ -41,6 +41,12 @@ def result_dtype(sources: Collection[torch.dtype], wanted: Any) -> torch.dtype:
         raise TypeError(f"torch has no common type for {names}; pass dtype=") from None
 
 
+def cast(x: torch.Tensor, dtype: DType) -> torch.Tensor:
+    # The adjoint of a cast to complex is the real part, which `to` would warn about.
+    target = torch_dtype(dtype)
+    return (x.real if x.is_complex() and target.is_floating_point else x).to(target)
+
+
 def casts_beyond_numpy(*dtypes: torch.dtype) -> bool:
     """Whether the dtypes differ and NumPy lacks one, so that no plan can run the cast."""
     return len(set(dtypes)) > 1 and any(numpy_dtype(dtype).names for dtype in dtypes)

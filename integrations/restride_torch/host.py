@@ -11,7 +11,7 @@ from torch import get_num_threads
 from restride.engines.passes import Host
 from restride.forking import import_late
 from restride.settings import thread_count
-from restride_torch.dtypes import torch_dtype
+from restride_torch.dtypes import cast
 from restride_torch.views import as_array, as_tensor
 
 
@@ -31,8 +31,8 @@ class TorchHost(Host):
 
     def cast(self, destination: NDArray[Any], source: NDArray[Any]) -> None:
         # torch takes neither negative nor misaligned strides, and the block is in the cache.
-        cast = as_tensor(source.copy("K")).to(torch_dtype(destination.dtype))
-        np.copyto(destination, as_array(cast))
+        values = cast(as_tensor(source.copy("K")), destination.dtype)
+        np.copyto(destination, as_array(values))
 
 
 HOST = TorchHost()

@@ -16,7 +16,7 @@ from restride.plans.axes import inverse_permutation
 from restride.plans.operands import Dims, Operands, one_by_one
 from restride.plans.plan import Plan
 from restride.plans.steps import Cast, Join, Slice, Split, Step
-from restride_torch.dtypes import numpy_dtype, torch_dtype
+from restride_torch.dtypes import cast, numpy_dtype
 from restride_torch.gradients import check_differentiable
 from restride_torch.planning import Tensors
 
@@ -52,7 +52,7 @@ def _run_step(step: Step, tensors: list[Tensor], inputs: Operands, xp: Any) -> l
     results = zip(tensors, one_by_one(step.results(inputs)), strict=False)
     match step:
         case Cast():  # The namespace has no name for the dtypes that NumPy lacks.
-            return [x.to(torch_dtype(result.dtype)) for x, result in results]
+            return [cast(x, result.dtype) for x, result in results]
         case Slice():  # Indexing can end in `alias`, which batched gradients do not support.
             return [_leading_corner(x, result.dims) for x, result in results]
         case Split(axis, pieces):  # Slices would each have a gradient of the whole's size.

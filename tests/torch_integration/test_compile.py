@@ -8,7 +8,7 @@ from torch.testing import assert_close
 import restride as rs
 from tests.torch_integration.expressions import PAIRS, run_python, sample
 
-pytestmark = pytest.mark.filterwarnings("ignore:Casting complex", "ignore:`torch.jit")
+pytestmark = pytest.mark.filterwarnings("error:Casting complex", "ignore:`torch.jit")
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 import restride as rs
 from tests.torch_integration.expressions import PAIRS, sample
 
-pytestmark = pytest.mark.filterwarnings("ignore:Casting complex", "ignore:`torch.jit")
+pytestmark = pytest.mark.filterwarnings("error:Casting complex", "ignore:`torch.jit")
 
 ops = torch.ops.restride
 OPERATOR_CALLS = {
