@@ -10,16 +10,18 @@ import jax.numpy as jnp
 from restride.adapters import array_like
 from restride.adapters.array_api import ArrayApiAdapter
 from restride.adapters.base import DEFAULTS, Adapter, Array, Arrays, Options
+from restride.plans.axes import wrap_axis
 from restride.plans.casting import Casting, check_casts
 from restride.plans.encodings import Encoding
-from restride.plans.operands import Group, Operands, regrouped
+from restride.plans.operands import Dims, Group, Operands, listed, regrouped
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.relayouts import Relayout
+from restride.plans.splits import Divide, Unstack
 from restride.plans.steps import Cast
 from restride.settings import Engine, Isa, Settings, current_settings, thread_count
 from restride.shapes import SparseLayout
 from restride_jax.dtypes import is_key, planning_dtype
-from restride_jax.lowering import wants_kernel
+from restride_jax.lowering import MANY_OPERANDS, wants_kernel
 from restride_jax.operations import SPARSE_STEPS
 from restride_jax.primitive import move
 
@@ -31,7 +33,11 @@ class JaxAdapter(ArrayApiAdapter):
         out, dtype, casting, order = options
         if out is None and order == "C":
             _, engine, isa = current_settings()
-            return _function(request, dtype, casting, thread_count(), engine, isa)(*arrays)
+            call = request, dtype, casting, thread_count(), engine, isa
+            # A second `jit` would trace every operand twice.
+            if len(arrays) >= MANY_OPERANDS and isinstance(arrays[0], jax.core.Tracer):
+                return _function(*call)(*arrays)
+            return _jitted(*call)(*arrays)
         if out is not None and any(isinstance(x, jax.core.Tracer) for x in arrays):
             raise TypeError("out= cannot be written under jit, grad or vmap; use the result")
         return super().apply(request, arrays, options)
@@ -54,23 +60,33 @@ class JaxAdapter(ArrayApiAdapter):
         return ["XLA's operations"]
 
 
-@lru_cache(maxsize=512)
 def _function(
     request: Request, dtype: Any, casting: Casting, threads: int, engine: Engine, isa: Isa
 ) -> Callable[..., Arrays]:
-    """Planning is part of tracing, so a repeated call is only `jit`'s look-up, made in C++."""
-
     def restride(*operands: Any) -> Arrays:
         arrays = _as_jax(operands)
         plan, weak = _plan(request, arrays, dtype, casting)
         return tuple(move(*arrays, plan=plan, settings=Settings(threads, engine, isa), weak=weak))
 
+    return restride
+
+
+@lru_cache(maxsize=512)
+def _jitted(request: Request, *options: Any) -> Callable[..., Arrays]:
+    """Planning is part of tracing, so a repeated call is only `jit`'s look-up, made in C++."""
+    function = _function(request, *options)
     # What is wrong with a sparse buffer shows only in its values, and should be raised at once.
-    return restride if _is_sparse(request) else jax.jit(restride, inline=True)
+    return function if _is_sparse(request) else jax.jit(function, inline=True)
 
 
 def _as_jax(operands: Arrays) -> Arrays:
-    return tuple(x if isinstance(x, jax.Array) else jnp.asarray(x) for x in operands)
+    return tuple(x if isinstance(x, jax.Array) else _converted(x) for x in operands)
+
+
+def _converted(operand: Any) -> Array:
+    if isinstance(operand, jax.Ref):
+        raise TypeError("a jax.Ref is not an array; pass its value, ref[...]")
+    return jnp.asarray(operand)
 
 
 def _group_of(array: Array) -> Group:
@@ -80,22 +96,35 @@ def _group_of(array: Array) -> Group:
 def _plan(request: Request, arrays: Arrays, dtype: Any, casting: Casting) -> tuple[Plan, bool]:
     """The plan, and whether its results are weakly typed."""
     operands = regrouped(map(_group_of, arrays))
-    kinds = list({(x.dtype, jax.typeof(x).weak_type): x for x in arrays}.values())
-    target, weak = None, all(jax.typeof(x).weak_type for x in kinds)
-    if any(is_key(x.dtype) for x in kinds):
-        _check_keys(kinds, dtype)
+    # One operand of each type decides the promotion.
+    samples = list(dict(zip(map(jax.typeof, arrays), arrays, strict=True)).values())
+    target, weak = None, all(jax.typeof(x).weak_type for x in samples)
+    if any(is_key(x.dtype) for x in samples):
+        _check_keys(samples, dtype)
     elif dtype is not None:
         # This is JAX's own reading of the dtype, with its warning if x64 is off.
         target, weak = jax.eval_shape(lambda: jnp.zeros((), dtype)).dtype, False
     elif request.promotes:
-        target, weak = jax.dtypes.result_type(*kinds, return_weak_type_flag=True)
+        target, weak = jax.dtypes.result_type(*samples, return_weak_type_flag=True)
         casting = _allowing_promotion(casting)
     check_casts(operands, target, casting)
+    _check_countable(request, operands[0].dims)
     plan = request.plan(operands, target)
     if target is None and any(isinstance(step, Cast | Encoding) for step in plan.steps):
         _check_available(plan.outputs)
         weak = False
     return plan, weak
+
+
+def _check_countable(request: Request, dims: Dims) -> None:
+    """Planners do arithmetic on symbolic sizes, but cannot count up to one or compare it."""
+    match request:
+        case Unstack(axis) | Divide(axis, uneven=True) | Divide(axis, count=None):
+            if jax.export.is_symbolic_dim(size := dims[wrap_axis(axis, len(dims))]):
+                raise ValueError(
+                    f"axis {axis} has the symbolic size {size}, so it can only be split evenly, "
+                    "by count="
+                )
 
 
 def _check_available(results: Operands) -> None:
@@ -110,11 +139,11 @@ def _allowing_promotion(casting: Casting) -> Casting:
     return "unsafe" if casting == "same_kind" else casting
 
 
-def _check_keys(kinds: list[Array], dtype: Any) -> None:
-    dtypes = [x.dtype for x in kinds] + ([] if dtype is None else [dtype])
+def _check_keys(samples: list[Array], dtype: Any) -> None:
+    dtypes = [x.dtype for x in samples] + ([] if dtype is None else [dtype])
     if any(other != dtypes[0] for other in dtypes):
         raise TypeError(
-            f"PRNG keys cannot be cast or mixed with other types, got {dtypes}; "
+            f"PRNG keys cannot be cast or mixed with other types, got {listed(dtypes)}; "
             "pass jax.random.key_data(keys) instead"
         )
 

@@ -1,12 +1,12 @@
 """The route through Python: it works on XLA's buffers in place, but needs the GIL to start."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
+from jax.interpreters import mlir
 
-from restride.adapters.base import Array
 from restride.engines.binding import bind
 from restride.engines.passes import Host
 from restride.plans.plan import Plan
@@ -15,7 +15,7 @@ from restride_jax.buffers import buffers_of
 from restride_jax.operations import result_types
 
 
-def call(plan: Plan, arrays: Sequence[Array], settings: Settings) -> Sequence[Array] | None:
+def lowering(plan: Plan, settings: Settings) -> Callable[..., Any] | None:
     """None where no engine can run the plan on memory."""
     moves = bind(plan, *buffers_of(plan), settings)
     if moves is None:
@@ -25,5 +25,4 @@ def call(plan: Plan, arrays: Sequence[Array], settings: Settings) -> Sequence[Ar
         with config(threads=settings.threads):
             moves.run(tuple(map(np.asarray, operands)), tuple(map(np.asarray, results)), Host())
 
-    results: Sequence[Array] = buffer_callback(run, result_types(plan.outputs))(*arrays)
-    return results
+    return mlir.lower_fun(buffer_callback(run, result_types(plan.outputs)))

@@ -1,6 +1,6 @@
 """Choose what runs a plan: our kernels, through the FFI or a callback, or XLA's operations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax.interpreters import mlir
@@ -33,9 +33,14 @@ def lower_to_operations(
 def lower_for_cpu(
     context: mlir.LoweringRuleContext, *operands: Any, plan: Plan, settings: Settings, **_: Any
 ) -> Any:
-    if is_exporting(context) or not sees_whole_buffers(context) or not wants_kernel(plan, settings):
-        return lower_to_operations(context, *operands, plan=plan)
-    return mlir.lower_fun(lambda *arrays: _run_passes(plan, arrays, settings))(context, *operands)
+    rule = None
+    if wants_kernel(plan, settings) and sees_whole_buffers(context) and not is_exporting(context):
+        if position := _pass_boundary(plan):
+            rule = _in_parts(context.primitive, plan.cut(position), settings)
+        elif not any(_is_xla_cast(*each) for each in plan.steps_with_inputs()):
+            uses_ffi = settings.engine != "callback" and ffi.register()
+            rule = (ffi.lowering if uses_ffi else callback.lowering)(plan, settings)
+    return rule(context, *operands) if rule else lower_to_operations(context, *operands, plan=plan)
 
 
 def wants_kernel(plan: Plan, settings: Settings) -> bool:
@@ -49,20 +54,18 @@ def wants_kernel(plan: Plan, settings: Settings) -> bool:
     return _rearranges(plan) and (many or nbytes >= KERNEL_FROM)
 
 
-def _run_passes(plan: Plan, arrays: Sequence[Array], settings: Settings) -> Sequence[Array]:
-    """Each pass is a call of its own, so that XLA allocates whatever lies between two."""
-    if position := _pass_boundary(plan):
-        for part in plan.cut(position):
+def _in_parts(primitive: Any, parts: Sequence[Plan], settings: Settings) -> Callable[..., Any]:
+    """Each part is a call of its own, so that XLA allocates whatever lies between two."""
+
+    def run(*arrays: Array) -> Sequence[Array]:
+        for part in parts:
             if _rearranges(part):
-                arrays = _run_passes(part, arrays, settings)
+                arrays = primitive.bind(*arrays, plan=part, settings=settings, weak=False)
             else:
-                arrays = run_operations(part, arrays)
+                arrays = tuple(run_operations(part, arrays))
         return arrays
-    if any(_is_xla_cast(*each) for each in plan.steps_with_inputs()):
-        return run_operations(plan, arrays)
-    route = ffi if settings.engine != "callback" and ffi.register() else callback
-    results: Sequence[Array] | None = route.call(plan, arrays, settings)
-    return run_operations(plan, arrays) if results is None else results
+
+    return mlir.lower_fun(run)
 
 
 def _pass_boundary(plan: Plan) -> int | None:

@@ -40,6 +40,15 @@ def test_thousands_of_columns_are_one_call_without_copies():
     np.testing.assert_array_equal(executable(columns), table)
 
 
+def test_many_operands_under_transformations():
+    xs = arrays(*[(2, 3)] * MANY_OPERANDS)
+
+    def gradients(stack):
+        return jax.grad(lambda xs: jnp.sin(jax.vmap(stack)(xs)).sum())
+
+    assert_same(run_on("native", gradients(rs.stack), xs), gradients(jnp.stack)(xs), 1e-6)
+
+
 def test_a_repeated_call_does_not_plan_but_new_settings_do(monkeypatch):
     (x,) = arrays((7, 11))
     plans, plan = [], Request.plan
@@ -64,8 +73,10 @@ def test_large_calls_from_many_threads(engine, threads):
 def test_a_plan_that_needs_a_temporary(engine):
     source, target = "f32[7,10]{1,0:T(3,4)}", "{0,1:T(5,2)(3,1)}"
     (buffer,) = arrays((108,))
-    result = run_on(engine, lambda buffer: rs.relayout(buffer, source, target), buffer)
-    np.testing.assert_array_equal(result, rs.relayout(np.asarray(buffer), source, target))
+    executable = compiled(lambda buffer: rs.relayout(buffer, source, target), buffer)
+    assert (len(custom_calls(executable)) > 1) == (engine != "array_api")
+    expected = rs.relayout(np.asarray(buffer), source, target)
+    np.testing.assert_array_equal(executable(buffer), expected)
 
 
 def test_finished_plans_and_their_inverses(engine):
@@ -125,6 +136,18 @@ def test_export_with_symbolic_shapes():
     exported = jax.export.export(jax.jit(function))(operand)
     for x in arrays((1, 4), (5, 4)):
         assert_same(exported.call(x), function(x))
+
+
+@pytest.mark.parametrize("function", [rs.unstack, lambda x: rs.split(x, at=[1])])
+def test_a_symbolic_axis_cannot_be_counted(function):
+    operand = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 4"), np.float32)
+    with pytest.raises(ValueError, match="axis 0 has the symbolic size rows"):
+        jax.export.export(jax.jit(function))(operand)
+
+
+def test_a_ref_is_refused():
+    with pytest.raises(TypeError, match="pass its value"):
+        rs.transpose(jax.new_ref(jnp.ones((2, 3))))
 
 
 def test_other_platforms_get_xla_operations():

@@ -1,18 +1,17 @@
 """The route through XLA's foreign function interface, which never enters Python to run."""
 
 import warnings
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
 import jax
 
-from restride.adapters.base import Array
 from restride.engines.binding import native_engine
 from restride.forking import NO_FORK, import_late
 from restride.plans.plan import Plan
 from restride.settings import Settings
 from restride_jax.ffi.description import TARGET, describe
-from restride_jax.operations import result_types
 
 
 def register() -> bool:
@@ -40,9 +39,9 @@ def _register_once() -> bool:
     return True
 
 
-def call(plan: Plan, arrays: Sequence[Array], settings: Settings) -> Sequence[Array] | None:
+def lowering(plan: Plan, settings: Settings) -> Callable[..., Any] | None:
     """None where the plan is not one program of the native engine."""
     description = describe(plan, settings)
     if import_late("restride_jax.ffi.target").program_for(description) is None:
         return None
-    return jax.ffi.ffi_call(TARGET, result_types(plan.outputs))(*arrays, plan=description)
+    return partial(jax.ffi.ffi_lowering(TARGET), plan=description)
