@@ -1,6 +1,5 @@
 """The primitive that runs a plan, and its rules under JAX's transformations."""
 
-# mypy: allow-untyped-calls
 
 from collections.abc import Sequence
 from functools import partial

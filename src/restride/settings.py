@@ -65,7 +65,7 @@ def set_threads(threads: int | None) -> None:
 def thread_count(library_threads: int | None = None) -> int:
     """The threads for a call made now, given the setting of the array's own library."""
     threads = current_settings().threads or _unlimited_threads(library_threads)
-    return min(threads, _thread_limit or threads)
+    return min(threads, _thread_limit) if _thread_limit else threads
 
 
 def _unlimited_threads(library_threads: int | None = None) -> int:

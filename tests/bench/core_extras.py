@@ -138,8 +138,8 @@ def start_up():
 
 def memory():
     code = """
-import resource, numpy as np, restride as rs
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+import numpy as np, restride as rs
+peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
 x = np.ones((8192, 8192), "f4")
 rs.transpose(x[:1024, :1024])
 before = peak()

@@ -87,7 +87,7 @@ TO_HALF = Conversion(Scalar("float", 4), Scalar("float", 2))
         (encode.tile, {"item": 1, "spacing": 1, "along": 64, "across": 64}, "zip1"),
         (encode.tile, {"item": 4, "spacing": 4, "along": 16, "across": 16}, "stnp"),
         (encode.tile, {"item": 3, "spacing": 3, "along": 16, "across": 16}, "tbl"),
-        (encode.shuffle, {"permute": AARCH64.permutes[0], "terms": 3}, "tbl"),
+        (encode.shuffle, {"permute": AARCH64.permutes[0], "terms": 3, "together": 3}, "tbl"),
         (encode.items, {"grain": 8, "exact": False, "tabled": True}, "ldr"),
         (encode.converted_items, {"conversion": TO_HALF, "tabled": False}, "fcvt"),
         (encode.splat, {"item": 2}, "ld1r"),

@@ -2,6 +2,7 @@ import sys
 
 import array_api_strict
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.exceptions import AxisError
 
@@ -61,10 +62,11 @@ def test_pad_fills_the_end_of_every_axis(engine):
         assert result[0, 1].tobytes() == np.float64(pad).tobytes()
 
 
-def test_many_sequences_are_padded():
+def test_many_sequences_are_padded(native_runs):
     rows = [numbered((length % 13, 2)) for length in range(500)]
     expected = [np.pad(row, [(0, 12 - len(row)), (0, 0)], constant_values=-1) for row in rows]
     assert same_bytes(rs.stack(rows, pad=-1), np.stack(expected))
+    assert len(native_runs) == 1
 
 
 @pytest.mark.parametrize(
@@ -79,6 +81,10 @@ def test_many_sequences_are_padded():
 )
 def test_block(engine, nested):
     assert same_bytes(rs.block(nested), np.block(nested))
+
+
+def test_tiny_results_are_in_c_order_too():
+    assert rs.concat([numbered((3, 4)).T] * 2).flags.c_contiguous
 
 
 def test_order_k_follows_the_first_operand(engine):
@@ -127,6 +133,7 @@ A, B = numbered((2, 3)), numbered((2, 4))
         (lambda out: rs.concat([A, array_api_strict.asarray(A)], out=out), TypeError, "operand 1"),
         (lambda out: rs.concat([A, A, A.astype("M8[s]")], out=out), TypeError, "operand 2"),
         (lambda out: rs.concat([A.astype("i4"), A], dtype="i4", out=out), TypeError, "operand 1"),
+        (lambda out: rs.stack(pd.DataFrame(A), out=out), TypeError, "labels"),
         (lambda out: rs.stack([A, B], out=out), ValueError, "operand 1 .*pad="),
         (lambda out: rs.stack([A.astype("u1")] * 2, pad=-1, out=out), ValueError, "hold pad=-1"),
         (lambda out: rs.stack([A.astype("i4")] * 2, pad=0.5, out=out), ValueError, "hold pad=0.5"),

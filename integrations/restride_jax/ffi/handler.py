@@ -116,7 +116,7 @@ def _execute(k: Function, frame: Record, api: Record, state: Record) -> None:
         if sys.platform != "win32":
             c_call(k, "sched_yield")
     _drop(k, invitation)
-    with k.when(job.next < job.stop):
+    with k.when(job.finished == 0):
         fail()
 
 

@@ -112,7 +112,7 @@ def _empty_in_order(empty: Empty, axes: list[int], dims: Dims, dtype: DType) -> 
     return empty(tuple(dims[axis] for axis in axes), dtype).transpose(inverse_permutation(axes))
 
 
-class _Job:
+class Job:
     """A `Transfer`, with what NumPy needs to allocate its results and to stand in for its moves."""
 
     def __init__(
@@ -210,13 +210,13 @@ def _copy_block(source: NDArray[Any], destination: NDArray[Any]) -> None:
     apply(Copy(), (source,), Options((destination,), destination.dtype, "unsafe"))
 
 
-_jobs = cached_by_memory(_Job)
+_jobs = cached_by_memory(Job)
 job_for = _jobs(1)
 
 
 def explain(request: Request, arrays: Arrays, options: Options) -> list[str]:
     out = None if options.out is None else describe(writable_views(options.out))
-    transfer = _Job(request, describe(arrays), out, options, current_settings()).transfer
+    transfer = Job(request, describe(arrays), out, options, current_settings()).transfer
     lines = ["NumPy runs each step, on one thread"]
     if transfer.moves is not None:
         lines = transfer.moves.explain(HOST)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ def overlaps_itself(array: Strided) -> bool:
 
 def overlap_each_other(outs: Sequence[Array]) -> bool:
     bounds = sorted(byte_bounds(out) for out in outs if out.size)
-    if all(before[1] <= after[0] for before, after in zip(bounds, bounds[1:], strict=False)):
+    if all(before[1] <= after[0] for before, after in pairwise(bounds)):
         return False
     # Evenly spaced like arrays, such as the columns of a matrix, are one array of higher rank.
     gaps = set(np.diff([low for low, _ in bounds]).tolist())

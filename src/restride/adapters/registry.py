@@ -32,11 +32,7 @@ def _find(array_type: type) -> Adapter:
         for package, module in _MODULES.items():
             if f"{base.__module__}.".startswith(f"{package}.") and _is_array(base):
                 return _load(module)
-        if base.__module__.partition(".")[0] in ("pandas", "xarray"):
-            raise TypeError(
-                f"a {array_type.__name__} has labels, which would be lost; "
-                "pass its .to_numpy(), or use its own methods"
-            )
+    refuse_labelled(array_type)
     from_numpy = any(base.__module__ == "numpy" for base in array_type.__mro__)
     if hasattr(array_type, "__array_namespace__") and not from_numpy:
         return _load("restride.adapters.array_api")
@@ -45,6 +41,14 @@ def _find(array_type: type) -> Adapter:
 
 # Under the cache's own signature, mypy would doubt that a class is hashable.
 adapter_for: Callable[[type], Adapter] = _find
+
+
+def refuse_labelled(kind: type) -> None:
+    if any(base.__module__.partition(".")[0] in ("pandas", "xarray") for base in kind.__mro__):
+        raise TypeError(
+            f"a {kind.__name__} has labels, which would be lost; "
+            "pass its .to_numpy(), or use its own methods"
+        )
 
 
 def _is_array(kind: type) -> bool:

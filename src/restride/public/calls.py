@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
+import numpy as np
 from numpy import ndarray
 
 from restride.adapters import ndarray as numpy_arrays
 from restride.adapters.base import DEFAULTS, Array, Arrays, Options, Order
-from restride.adapters.registry import adapter_for, common_adapter
+from restride.adapters.ndarray import job_for
+from restride.adapters.registry import adapter_for, common_adapter, refuse_labelled
 from restride.plans.casting import Casting
 from restride.plans.plan import Request
 from restride.settings import current_settings
 
-TINY = 4096
+TINY = 4095
 """Up to this many items, NumPy finishes a move before we could look up its plan."""
+TINY_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
+"""Those that NumPy copies bit for bit, and whose tiny arrays are too small to need aligning."""
 
 
 def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> Options:
@@ -29,9 +33,7 @@ def run(request: Request, arrays: Arrays, given: Options) -> Arrays:
             return adapter_for(type(x)).apply(request, arrays, given)
         if given is DEFAULTS:
             sources = ((x.shape, x.dtype, x.strides, 1),)
-            return numpy_arrays.job_for(request, sources, None, given, current_settings()).new(
-                arrays
-            )
+            return job_for(request, sources, None, given, current_settings()).new(arrays)
     if type(x) is ndarray and (sources := numpy_arrays.describe(arrays)):
         return numpy_arrays.apply(request, arrays, given, sources)
     return common_adapter(arrays).apply(request, arrays, given)
@@ -48,11 +50,13 @@ def many_outs(out: Iterable[Array] | None) -> Arrays | None:
 
 
 def as_operands(arrays: Iterable[Array], function: str) -> Arrays:
-    if type(arrays) not in (list, tuple) and isinstance(arrays, Mapping | set | frozenset | str):
-        raise TypeError(
-            f"{function} takes a sequence of arrays, got a {type(arrays).__name__}; "
-            "for dicts of arrays, see restride.tree"
-        )
+    if type(arrays) not in (list, tuple):
+        if isinstance(arrays, Mapping | set | frozenset | str):
+            raise TypeError(
+                f"{function} takes a sequence of arrays, got a {type(arrays).__name__}; "
+                "for dicts of arrays, see restride.tree"
+            )
+        refuse_labelled(type(arrays))  # Iterating a DataFrame would give its column names.
     operands = tuple(arrays)
     if not operands:
         raise ValueError(f"need at least one array to {function}")

@@ -5,16 +5,15 @@ from functools import lru_cache
 from operator import index
 from typing import Any, Never, SupportsIndex
 
-import numpy as np
-from numpy import ndarray
+from numpy import ascontiguousarray, concatenate, ndarray
 
-from restride.adapters.base import DEFAULTS, Array, Arrays, Order
-from restride.adapters.ragged import concat_ragged
+from restride.adapters.base import DEFAULTS, Array, Arrays, Options, Order
+from restride.adapters.ragged import concat_ragged, stack_ragged
 from restride.adapters.registry import adapter_for
 from restride.plans.casting import Casting
 from restride.plans.fill import Fill
 from restride.plans.joins import Block, Concat, Stack
-from restride.public.calls import TINY, as_operands, one_out, options, refuse_keywords, run
+from restride.public.calls import TINY, TINY_DTYPES, as_operands, one_out, options, refuse_keywords, run
 from restride.public.dynamo import traceable
 from restride.settings import DEFAULT_SETTINGS, current_settings
 
@@ -42,19 +41,23 @@ def concat(
     """
     if torch_keywords:
         refuse_keywords("concat", torch_keywords, "pass axis=")
-    given = options(None if out is None else (out,), dtype, casting, order)
-    if given is DEFAULTS and (type(arrays) is list or type(arrays) is tuple) and arrays:
+    is_default = out is dtype is None and order == "C" and casting == "same_kind"
+    given = DEFAULTS if is_default else Options(one_out(out), dtype, casting, order)
+    if is_default and (type(arrays) is list or type(arrays) is tuple) and arrays:
         if (kind := type(arrays[0])) is not ndarray:
             if (result := adapter_for(kind).quick_join(arrays, axis, False)) is not None:
                 return result
         elif len(arrays) < 8:
+            items = 0
             for x in arrays:
-                if type(x) is not ndarray or x.size > TINY or not x.dtype.isbuiltin:
+                if type(x) is not ndarray or x.dtype not in TINY_DTYPES:
                     break
+                items += x.size
             else:
-                if current_settings() is DEFAULT_SETTINGS:
+                if items <= TINY and current_settings() is DEFAULT_SETTINGS:
                     try:
-                        return np.concatenate(arrays, axis)
+                        # NumPy's result follows the operands' order.
+                        return ascontiguousarray(concatenate(arrays, axis))
                     except (TypeError, ValueError):
                         pass  # The request below words the error better.
 
@@ -93,8 +96,12 @@ def stack(
         result = adapter_for(kind).quick_join(arrays, axis, True)
         if result is not None:
             return result
-    request = _stack_request(index(axis)) if pad is None else Stack(index(axis), Fill(pad))
-    return run(request, tuple(arrays), given)[0]
+    operands = tuple(arrays)
+    if pad is None:
+        return run(_stack_request(index(axis)), operands, given)[0]
+    request = Stack(index(axis), fill := Fill(pad))
+    result = stack_ragged(operands, fill, given) if kind is ndarray and axis == 0 else None
+    return run(request, operands, given)[0] if result is None else result
 
 
 @traceable

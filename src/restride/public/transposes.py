@@ -7,11 +7,12 @@ from typing import Any, Never, SupportsIndex
 from numpy import ndarray
 
 from restride.adapters.base import DEFAULTS, Array, Options, Order
+from restride.adapters.ndarray import Job, job_for
 from restride.adapters.registry import adapter_for
 from restride.plans.axes import AxesLike, as_axes
 from restride.plans.casting import Casting
 from restride.plans.transposes import Copy, MoveAxis, SwapAxes, Transpose
-from restride.public.calls import TINY, one_out, options, refuse_keywords, run
+from restride.public.calls import TINY, TINY_DTYPES, one_out, options, refuse_keywords, run
 from restride.public.dynamo import traceable
 from restride.settings import DEFAULT_SETTINGS, current_settings
 
@@ -21,6 +22,12 @@ _COPY = Copy()
 @lru_cache(maxsize=256)
 def _transpose_request(axes: AxesLike | None) -> Transpose:
     return Transpose(None if axes is None else as_axes(axes))
+
+
+@lru_cache(maxsize=256)
+def _transpose_job(axes: AxesLike | None, *layout: Any) -> Job:
+    """The commonest call finds its job in one step."""
+    return job_for(_transpose_request(axes), ((*layout, 1),), None, DEFAULTS, DEFAULT_SETTINGS)  # type: ignore[arg-type]
 
 
 @traceable
@@ -60,11 +67,15 @@ def transpose(
         if type(x) is not ndarray:
             if (result := adapter_for(type(x)).quick_transpose(x, axes)) is not None:
                 return result
-        elif x.size <= TINY and x.dtype.isbuiltin and current_settings() is DEFAULT_SETTINGS:
+        elif current_settings() is DEFAULT_SETTINGS:
             try:
-                return x.transpose(axes).copy()
+                if x.size <= TINY and x.dtype in TINY_DTYPES:
+                    return x.transpose(axes).copy()
+                job = _transpose_job(axes, x.shape, x.dtype, x.strides)  # type: ignore[arg-type]
             except (TypeError, ValueError):
-                pass  # The request below words the error better.
+                pass  # The request below takes lists of axes too, and words errors better.
+            else:
+                return job.new((x,))[0]
     else:
         given = Options(one_out(out), dtype, casting, order)
     try:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from restride.engines.moves import OPERAND, Loop, Move
 
 LINE = 64
+SHORT_ROW = 2048
 
 
 class Stream(NamedTuple):
@@ -50,8 +51,11 @@ def in_rows(
     others: Sequence[Loop],
 ) -> Arrangement:
     """`inner` runs along, and all other loops across."""
-    # Rows that share lines of the source go in one block.
-    across = sorted(others, key=lambda loop: not 0 < abs(loop.source) < LINE)
+    # Rows that share lines of the source go in one block, unless that cuts the destination small.
+    row_bytes = inner.extent * inner.destination
+    across = others
+    if others and (row_bytes >= SHORT_ROW or others[0].destination != row_bytes):
+        across = sorted(others, key=lambda loop: not shares_lines(loop))
     streams = [Stream(0, inner.source)]
     return Arrangement(
         kernel, choices, move.source, move.destination, item, [inner], across, streams=streams
@@ -65,6 +69,10 @@ def gapless(loops: Sequence[Loop], item: int) -> Iterator[Loop]:
             return
         yield loop
         item *= loop.extent
+
+
+def shares_lines(loop: Loop) -> bool:
+    return 0 < abs(loop.source) < LINE
 
 
 def is_table(stride: int) -> bool:

@@ -81,7 +81,6 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
         pitch=pitch,
         phase_mask=LINE - 1 if plan.shifts else 0,
         overlap=plan.overlap,
-        source_phase_mask=LINE - 1 if plan.aligns_source else 0,
         prefetches=plan.prefetches,
         across_step=arranged.across[0].source if arranged.across and not streams else 0,
         streams=streams_at,
@@ -91,7 +90,10 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
         prefetch_bytes=_lines((ahead + 1) * size_of(SpanRecord)),
         staging_bytes=_lines(plan.strip * pitch),
     )
-    sides = _side(along, along_at, along_loops), _side(across, across_at, across_loops)
+    sides = (
+        _side(along, along_at, along_loops, _source_run(plan)),
+        _side(across, across_at, across_loops, _destination_run(plan, pitch)),
+    )
     parts: Iterable[tuple[int, ...]] = record, *sides, *along_loops, *across_loops, *grid, *streams
     return record, list(chain.from_iterable(parts))
 
@@ -102,12 +104,28 @@ def _loop(loop: Loop) -> LoopRecord:
     return LoopRecord(loop.extent, source, destination, source_operand, destination_operand)
 
 
-def _side(side: Side, place: int, loops: list[LoopRecord]) -> SideRecord:
+def _side(side: Side, place: int, loops: list[LoopRecord], run: int) -> SideRecord:
     period, source, destination = side.total, 0, 0
     if loops and not (loops[-1].source_operand or loops[-1].destination_operand):
         period, source, destination = side.total // loops[-1].extent, *loops[-1][1:3]
     counts = len(loops), side.total, side.block, side.blocks - 1
-    return SideRecord(place, *counts, period, source, destination)
+    return SideRecord(place, *counts, period, source, destination, run)
+
+
+def _source_run(plan: Schedule) -> int:
+    first, across = plan.along.loops[0], plan.arrangement.across
+    segment_bytes = plan.segment * (across[0].source if across else plan.arrangement.item)
+    is_whole = plan.across.block >= plan.segment
+    return first.extent if is_whole and first.source == segment_bytes else 1
+
+
+def _destination_run(plan: Schedule, pitch: int) -> int:
+    if plan.along.blocks > 1 or not plan.across.loops:
+        return 1
+    first, length = plan.across.loops[0], plan.along.total
+    is_staged_densely = pitch == length * plan.arrangement.item
+    is_adjacent = first.destination == length * plan.along.loops[0].destination
+    return first.extent if is_staged_densely and is_adjacent else 1
 
 
 def _grid(plan: Schedule) -> list[LoopRecord]:

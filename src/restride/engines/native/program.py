@@ -15,7 +15,7 @@ from restride.engines.native.records import ProgramRecord
 from restride.engines.native.runtime import entry, pool
 from restride.engines.native.runtime.objects import builtin
 from restride.engines.native.runtime.walk import scratch_bytes
-from restride.engines.native.schedule import Schedule, schedule
+from restride.engines.native.schedule import TILED_BLOCK, Schedule, schedule
 from restride.engines.native.strategies.joins import arrange_together, pieces
 from restride.engines.native.strategies.single import arrange
 from restride.engines.native.targets import Target, target_for
@@ -24,9 +24,9 @@ from restride.plans.operands import Group
 from restride.settings import Isa
 from restride.shapes import partition
 
-THREAD_FROM = 512 << 10
+THREAD_FROM = 192 << 10
 """Each thread needs this many bytes to repay its waking."""
-PARTITION = 128 << 10
+PARTITION = 96 << 10
 LONGEST_PARTITION = 16 << 20
 ROUND = 512 << 20
 """About the most bytes that are moved between two checks for Ctrl-C."""
@@ -62,7 +62,7 @@ class Program(Pass):
                 arranged,
                 conversion,
                 self.nbytes,
-                max(256, size // wanted) if interleaved else PARTITION,
+                max(256, size // wanted) if interleaved else TILED_BLOCK,
             )
             for arranged, conversion, size in parts
         ]

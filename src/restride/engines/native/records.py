@@ -51,6 +51,8 @@ class SideRecord(NamedTuple):
     """Every so many entries the side's table repeats, displaced by the next two fields."""
     period_source: int
     period_destination: int
+    run: int
+    """Entries lie end to end in runs of this many: in the source along, else in the destination."""
 
 
 class MoveRecord(NamedTuple):
@@ -92,9 +94,6 @@ class MoveRecord(NamedTuple):
     """Where rows are all aligned alike, blocks start on a line: this masks the distance to it."""
     overlap: int
     """Where they are not, blocks compute this many extra items, and write only whole lines."""
-
-    source_phase_mask: int
-    """As `phase_mask`, to start strips on a line of the source."""
 
     prefetches: int
     across_step: int
@@ -150,8 +149,14 @@ class QueueRecord(NamedTuple):
 
 
 class JobRecord(NamedTuple):
+    """One line. Each lane's counter follows, in a line of its own."""
+
     program: int
     operands: int
     partitions: int
-    next: int
+    lanes: int
+    first: int
     stop: int
+    """The partitions of this round."""
+    arrivals: int
+    finished: int

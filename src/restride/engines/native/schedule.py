@@ -1,32 +1,31 @@
 """Cut an arranged move into blocks, strips and pieces, and order the blocks."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from math import prod
-from operator import attrgetter
 from typing import NamedTuple
 
 from restride.engines.moves import Loop
-from restride.engines.native.arrangement import LINE, Arrangement, is_table
+from restride.engines.native.arrangement import LINE, Arrangement, is_table, shares_lines
 from restride.engines.native.conversions import COPY, Conversion
 
 STREAM_FROM = 12 << 20
 """Results of this size would not stay in the cache, so they are written around it."""
-PREFETCH_FROM = 2 << 20
+PREFETCH_FROM = 6 << 20
 
 TILED_BLOCK = 64 << 10
 """This block and the next, which is being prefetched, share the second-level cache."""
-TILED_ROW = 256
+TILED_ROW = 384
 DIRECT_ROW = 128
 """Bytes written to each row of a block. Short rows leave the source longer runs."""
 DIRECT_FROM = 1024
-WHOLE_ROW = 768
+WHOLE_ROW = 1024
 """Rows up to this long are not cut: their ends may be partial lines, but can join up."""
-LINEAR_BLOCK = 16 << 10
-LINEAR_ROW = 4 << 10
+LINEAR_BLOCK = 32 << 10
+LINEAR_ROW = 8 << 10
 STRIP = 4 << 10
-TURN = 1 << 10
+TURN = 2 << 10
 """The bytes moved between one burst of prefetches and stores and the next."""
-ALIASING = 512
 MAX_TABLE = 1024
 
 
@@ -49,7 +48,6 @@ class Schedule(NamedTuple):
     direct: bool
     prefetches: bool
     shifts: bool
-    aligns_source: bool
     overlap: int
     along: Side
     across: Side
@@ -65,13 +63,14 @@ class Schedule(NamedTuple):
     @property
     def grid(self) -> list[Loop | Side]:
         """The loops over blocks, innermost first."""
-        # Tiles read in short runs, which must follow each other. Other kernels write in order.
-        stride = attrgetter("destination" if self.arrangement.streams else "source")
         sides = [side for side in (self.along, self.across) if side.blocks > 1]
-        return sorted(
-            [*self.outer, *sides],
-            key=lambda each: abs(stride(_between_blocks(each) if isinstance(each, Side) else each)),
-        )
+        return sorted([*self.outer, *sides], key=self._distance)
+
+    def _distance(self, each: Loop | Side) -> int:
+        loop = _between_blocks(each) if isinstance(each, Side) else each
+        # Tiles read in short runs, which must follow each other. Other kernels write in order.
+        by_source = not self.arrangement.streams or shares_lines(loop)
+        return abs(loop.source if by_source else loop.destination)
 
 
 def schedule(
@@ -89,7 +88,8 @@ def schedule(
         across_loops, outer = _first_loops(arranged.across, rows)
         segment = 1
     else:
-        columns, rows = _tiled_block(arranged, min(TILED_BLOCK, largest_block), direct)
+        narrow = direct and length * step >= DIRECT_FROM
+        columns, rows = _tiled_block(arranged, min(TILED_BLOCK, largest_block), narrow)
         across_loops, outer, segment = arranged.across, arranged.outer, _total(arranged.across)
         if rows >= 2 * segment:
             # Small matrices: take several in each block.
@@ -108,17 +108,7 @@ def schedule(
     strip, piece = across.longest, along.longest
     if staged or prefetches:
         strip, piece = _turn(arranged, along, across, segment)
-
-    # Rows that crowd into a few sets of the cache evict a line before its second half is used.
-    aligns_source = (
-        arranged.kernel == "tile"
-        and strip * arranged.across[0].source == LINE
-        and segment == across.total
-        and across.block >= 4 * strip
-        and arranged.along[0].source % ALIASING == 0
-        and _keep_phase([loop.source for loop in arranged.along])
-    )
-    flags = streaming, direct, prefetches, shifts, aligns_source
+    flags = streaming, direct, prefetches, shifts
     sizes = 0 if shifts else slack, along, across, outer, segment, strip, piece
     return Schedule(arranged, conversion if staged else None, *flags, *sizes)
 
@@ -126,7 +116,7 @@ def schedule(
 def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:
     """The columns and rows of a block, for kernels that follow streams."""
     weight, inner = _weight(arranged), arranged.along[0]
-    sharing = _total([loop for loop in arranged.across if 0 < abs(loop.source) < LINE])
+    sharing = _total([*takewhile(shares_lines, arranged.across)])
     columns = budget // weight
     if sharing > 1:
         columns = LINE if abs(inner.source) > LINE else min(LINEAR_ROW, budget) // weight
@@ -135,16 +125,16 @@ def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:
     return columns, min(rows, MAX_TABLE)
 
 
-def _tiled_block(arranged: Arrangement, budget: int, direct: bool) -> tuple[int, int]:
+def _tiled_block(arranged: Arrangement, budget: int, narrow: bool) -> tuple[int, int]:
     """The columns and rows of a block, for kernels that read a table along."""
     weight, items = _weight(arranged), budget // arranged.item
     length, height = _total(arranged.along), _total(arranged.across)
-    columns = max((DIRECT_ROW if direct else TILED_ROW) // weight, 8, 2 * arranged.least_along)
+    columns = max((DIRECT_ROW if narrow else TILED_ROW) // weight, 8, 2 * arranged.least_along)
     columns = min(
         max(columns, items // height), MAX_TABLE, 8 * STRIP // (weight * arranged.least_across)
     )
     columns = _even_share(length, columns, max(arranged.least_along, LINE // weight))
-    if length * weight <= WHOLE_ROW and not direct:
+    if length * weight <= WHOLE_ROW and not narrow:
         columns = length
     rows = min(items // columns, MAX_TABLE)
     return columns, rows if rows >= 2 * height else _even_share(height, rows, arranged.least_across)
@@ -171,7 +161,6 @@ def _tiles_fill_lines(arranged: Arrangement) -> bool:
     return (
         arranged.kernel == "tile"
         and arranged.least_along * arranged.item == LINE
-        and _total(arranged.along) * arranged.item >= DIRECT_FROM
         and _keep_phase([loop.destination for loop in (*arranged.across, *arranged.outer)])
     )
 

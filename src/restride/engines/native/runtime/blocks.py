@@ -5,12 +5,19 @@ from restride.engines.native.ir import WORD, Function, Record, Value, Words, siz
 from restride.engines.native.records import BlockRecord, LoopRecord, MoveRecord, SideRecord
 
 
+COUNT_BITS = 20
+
+
+def sides(move: Record) -> tuple[Record, Record]:
+    along = Record(SideRecord, move.address + size_of(MoveRecord))
+    return along, Record(SideRecord, along.address + size_of(SideRecord))
+
+
 def place_block(k: Function, address: Value, operands: Value, number: Value) -> None:
     """Fill in the `BlockRecord` at `address`, whose move and tables are already set."""
     block = Record(BlockRecord, address)
     move = Record(MoveRecord, block.move)
-    along = Record(SideRecord, move.address + size_of(MoveRecord))
-    across = Record(SideRecord, along.address + size_of(SideRecord))
+    along, across = sides(move)
     position = _position(k, move.address + move.grid, move.grid_count, number)
     sources = Words(block.operands)
     destinations = Words(operands).after(move.destination_operand)
@@ -21,8 +28,8 @@ def place_block(k: Function, address: Value, operands: Value, number: Value) -> 
     def refresh(side: Record, begin: Value, count: Value, key: str, *tables: Value | int) -> Value:
         """Make the tables hold these entries, up to whole periods, whose number is returned."""
         first = begin % side.period
-        wanted = first << 20 | count
-        with k.when(getattr(block, key) != wanted):
+        wanted, held = first << COUNT_BITS | count, getattr(block, key)
+        with k.when((held >> COUNT_BITS != first) | (held < wanted)):
             setattr(block, key, wanted)
             loops = move.address + side.loops, side.loop_count
             operand_lists = sources.address, destinations.address

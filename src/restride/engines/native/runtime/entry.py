@@ -3,7 +3,7 @@
 from restride.engines.native.compiler import compiled
 from restride.engines.native.ir import WORD_BYTES, Function, Record, Value, Words
 from restride.engines.native.records import ProgramRecord
-from restride.engines.native.runtime.job import PARTITIONS_PER_THREAD, new_job, work
+from restride.engines.native.runtime.job import PARTITIONS_PER_THREAD, new_job, open_round, work
 from restride.engines.native.runtime.objects import (
     Array,
     bytes_data,
@@ -49,7 +49,7 @@ def run(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
     for first in k.range(0, job.partitions, per_round):
         with k.when(first > 0), k.when(c_call_int(k, "PyErr_CheckSignals") != 0):
             fail()
-        job.next, job.stop = first, k.minimum(first + per_round, job.partitions)
+        open_round(k, job, first, k.minimum(first + per_round, job.partitions))
         state = c_call(k, "PyEval_SaveThread")
         with k.either(threads > 1) as (together, alone):
             with together:
@@ -57,7 +57,7 @@ def run(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
             with alone:
                 k.call(compiled(work), job.address)
         c_call(k, "PyEval_RestoreThread", state)
-        with k.when(job.next < job.stop):
+        with k.when(job.finished == 0):
             c_call(k, "PyErr_NoMemory")
             fail()
     c_call(k, "free", operands.address)

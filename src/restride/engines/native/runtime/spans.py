@@ -1,6 +1,9 @@
 """Queues of spans: what to store from the last strip, and what to prefetch for the next block."""
 
-from restride.engines.native.ir import LINE, Function, Record, Value, Words, size_of
+from collections.abc import Iterator
+
+from restride.engines.native.runtime.blocks import sides
+from restride.engines.native.ir import LINE, Function, Number, Record, Value, Words, size_of
 from restride.engines.native.kernels.frame import stream_start
 from restride.engines.native.records import BlockRecord, MoveRecord, QueueRecord, SpanRecord
 
@@ -20,7 +23,7 @@ def queue_rows(
     move = Record(MoveRecord, block.move)
     source_unit, unit_shift = move.source_unit, move.destination_unit_shift
     destination, destination_rows = block.destination, Words(block.destination_rows)
-    size = (block.along_count - block.overlap) * move.destination_step
+    row_bytes = (block.along_count - block.overlap) * move.destination_step
 
     # Where blocks overlap, a line belongs to the block in which it starts.
     to_line = (-k.constant(1) << unit_shift) & (LINE - 1)
@@ -29,8 +32,8 @@ def queue_rows(
 
     first = spans + size_of(QueueRecord)
     tail, source_end, destination_end = k.variable(first), k.variable(0), k.variable(0)
-    for row in k.range(begin, end):
-        start = destination + destination_rows[row]
+    for row, count in _runs(k, sides(move)[1], block.across_begin, begin, end):
+        start, size = destination + destination_rows[row], count * row_bytes
         front, back = -start & front_mask, -(start + size) & back_mask
         source = base + Words(rows)[row] + (front >> unit_shift) * source_unit
         length = size + back - front
@@ -84,11 +87,23 @@ def queue_sources(k: Function, spans: Value, address: Value) -> None:
     with k.when(move.stream_count == 0):
         offsets, step = Words(block.along_offsets), move.across_step
         for row in k.range(0, block.across_count, segment):
-            for column in k.range(0, block.along_count):
-                push(source + source_rows[row] + offsets[column], step, segment)
+            for column, count in _runs(k, sides(move)[0], block.along_begin, 0, block.along_count):
+                push(source + source_rows[row] + offsets[column], step, count * segment)
     queue = Record(QueueRecord, spans)
     queue.head, queue.tail = first, tail.value
     k.leave(total.value)
+
+
+def _runs(
+    k: Function, side: Record, origin: Value, begin: Number, end: Value
+) -> Iterator[tuple[Value, Value]]:
+    """The first entry and the length of each of a side's runs, so that short rows go together."""
+    run = side.run
+    entry, length = k.variable(begin), k.variable(run - (origin + begin) % run)
+    for _ in k.while_(lambda: entry.value < end):
+        yield entry.value, k.minimum(length.value, end - entry.value)
+        entry.value += length.value
+        length.value = run
 
 
 def prefetch_some(k: Function, spans: Value, quota: Value) -> None:

@@ -1,5 +1,7 @@
 """Builtins that look over thousands of NumPy operands in a few nanoseconds each."""
 
+from collections.abc import Iterator
+
 from restride.engines.native.ir import Function, Value, Words
 from restride.engines.native.runtime.objects import (
     Array,
@@ -18,7 +20,7 @@ def run_end(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
     items, count = tuple_items(Words(arguments)[0])
     start = from_int(k, Words(arguments)[1])
     first = Array(items[start])
-    for index in k.range(start, count):
+    for index in _looking_ahead(k, items, start, count):
         array = _like(k, items[index], first, otherwise=index)
         for axis in k.range(0, first.rank):
             size, stride = array.dims[axis], array.strides[axis]
@@ -37,7 +39,7 @@ def row_starts(k: Function, _self: Value, arguments: Value, _count: Value) -> No
     items, count = tuple_items(arrays)
     joined, slice_bytes = from_int(k, axis_object), from_int(k, slice_object)
     first, starts, total = Array(items[0]), Words(Array(table).data), k.variable(0)
-    for index in k.range(0, count):
+    for index in _looking_ahead(k, items, 0, count):
         array = _like(k, items[index], first, otherwise=-1)
         for axis in k.range(0, first.rank):
             differs = (array.dims[axis] != first.dims[axis]) & (axis != joined)
@@ -53,7 +55,7 @@ def any_within(k: Function, _self: Value, arguments: Value, _count: Value) -> No
     """any_within(arrays, low, high): whether any item starts at an address in [low, high)."""
     items, count = tuple_items(Words(arguments)[0])
     low, high = (from_int(k, Words(arguments)[i]) for i in (1, 2))
-    for index in k.range(0, count):
+    for index in _looking_ahead(k, items, 0, count):
         array = Array(items[index])
         lowest, highest = k.variable(array.data), k.variable(array.data)
         for axis in k.range(0, array.rank):
@@ -63,6 +65,16 @@ def any_within(k: Function, _self: Value, arguments: Value, _count: Value) -> No
         with k.when((lowest.value < high) & (highest.value >= low)):
             return_int(k, 1)
     return_int(k, 0)
+
+
+def _looking_ahead(k: Function, items: Words, start: Value | int, count: Value) -> Iterator[Value]:
+    """Indices of operands. A million arrays do not fit the cache, so fetch those to come."""
+    for index in k.range(start, count):
+        k.prefetch(items[k.minimum(index + 32, count - 1)])
+        near = items[k.minimum(index + 16, count - 1)]
+        with k.when(is_array(near)):
+            k.prefetch(Array(near).dims.address)
+        yield index
 
 
 def _like(k: Function, item: Value, first: Array, otherwise: Value | int) -> Array:

@@ -49,8 +49,8 @@ def walk(
             staging_rows[row] = row * move.pitch
     call = Record(CallRecord, k.stack(size_of(CallRecord)))
 
-    def run_strip(block: Record, start: Value, prefetch_quota: Value) -> None:
-        row, end = k.maximum(start, 0), k.minimum(start + move.strip, block.across_count)
+    def run_strip(block: Record, row: Value, prefetch_quota: Value) -> None:
+        end = k.minimum(row + move.strip, block.across_count)
         top = k.minimum(row, block.across_count - move.least_across)
         edges = block.destination | block.along_count * move.destination_step
         direct = (move.direct != 0) & (edges & (LINE - 1) == 0)
@@ -60,7 +60,7 @@ def walk(
         rows = k.select(staged, staging_rows.after(-top).address, block.destination_rows)
         step = k.select(staged, move.item, move.destination_step)
         call.block, call.destination_rows, call.destination_step = block.address, rows, step
-        call.across_begin, call.across_end = top, k.maximum(end, move.least_across)
+        call.across_begin, call.across_end = top, end
         with k.when(staged):
             in_place = block.source + block.along_begin * move.item
             origin = (
@@ -95,8 +95,7 @@ def walk(
                 strips = (block.across_count - 1) // move.strip + 1
                 turns = strips * ((block.along_count - 1) // move.piece + 1)
                 quota.value = (size // turns + (LINE - 1)) & -LINE
-        lead = (block.source & move.source_phase_mask) // k.maximum(move.across_step, 1)
-        for row in k.range(-lead, block.across_count, move.strip):
+        for row in k.range(0, block.across_count, move.strip):
             run_strip(block, row, quota.value)
         swap(current, following)
     with k.when(drain != 0):

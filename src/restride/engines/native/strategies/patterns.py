@@ -42,6 +42,7 @@ class Pattern(NamedTuple):
 
     permute: Permute
     period: int
+    vectors: int
     terms: int
     cost: float
     """Loads and stores for each byte written."""
@@ -112,7 +113,7 @@ def _tabulate(
             table.append(pack(f"2q{len(indices)}{'b' if lane == 1 else 'i'}", *origin, *indices))
     cost = len(vectors) * (terms + 1) / size
     words = np.frombuffer(b"".join(table), np.uint8)
-    return Pattern(permute, period, terms, cost, words, words.ctypes.data)
+    return Pattern(permute, period, len(vectors), terms, cost, words, words.ctypes.data)
 
 
 def _windows(

@@ -15,6 +15,8 @@ from restride.engines.native.strategies.patterns import Cell, pattern_for
 from restride.engines.native.targets import Target
 
 MAX_CELL = 256
+HELD_TERMS = 9
+"""The indices of this many terms stay in registers, which is enough for three channels."""
 
 
 def shuffles(
@@ -54,14 +56,18 @@ def shuffle(
     cell = Cell(unit, tuple(map(located.__getitem__, origins)), steps)
     for permute in target.permutes:
         if pattern := pattern_for(cell, permute, min(inner.extent, 2 * LINE)):
-            choices = {"permute": permute, "terms": pattern.terms}
+            # Setting out on a row costs as much as two periods. Far steps defeat prefetching.
+            is_far = abs(inner.source) > 2 * max(LINE, unit * len(origins))
+            overhead = 3 * pattern.period / inner.extent + is_far
+            fits = pattern.vectors * pattern.terms <= HELD_TERMS and len(set(steps)) == 1
+            together = pattern.vectors if fits else 1
+            choices = {"permute": permute, "terms": pattern.terms, "together": together}
             return in_rows("shuffle", choices, move, unit * len(origins), inner, others)._replace(
                 streams=streams,
                 least_along=pattern.period,
                 details=pattern.address,
                 memory=pattern,
-                # Each row pays for setting out as much as for two periods.
-                cost=pattern.cost * (1.5 + 3 * pattern.period / inner.extent),
+                cost=pattern.cost * (1.5 + overhead),
             )
     return None
 
