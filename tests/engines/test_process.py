@@ -91,6 +91,7 @@ def test_exit_while_daemon_threads_are_in_kernels():
     done = run_python("""
         rs.set_threads(2)
         check()
+        check()
         def forever():
             while True: rs.transpose(x)
         for _ in range(3): threading.Thread(target=forever, daemon=True).start()

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from itertools import combinations, pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from restride.engines.portable.blocks import view_of
 Array = NDArray[Any]
 Range = tuple[int, int]
 
-_MAPS = Path("/proc/self/maps")
+_MAPS = "/proc/self/maps"
 _SHARED_MEMORY = b"/dev/shm/", b"/dev/zero", b"/memfd:", b"/SYSV", b"/anon_hugepage"
 _SMALL = 256 << 10
 """Below this many bytes a temporary costs less than reading the process's memory maps."""
@@ -68,7 +67,7 @@ def may_overlap(
         return False
     if out.nbytes < _SMALL:
         return True
-    if not _MAPS.exists():
+    if not os.path.exists(_MAPS):
         return not all(_in_different_files(out, source) for source in sources)
     ranges = _aliases(byte_bounds(out))
     bounds = map(byte_bounds, sources) if ranges else ()
@@ -102,7 +101,9 @@ class _Mapping(NamedTuple):
 
 def _file_mappings() -> list[_Mapping]:
     mappings = []
-    for line in _MAPS.read_bytes().splitlines():
+    with open(_MAPS, "rb") as file:
+        lines = file.readlines()
+    for line in lines:
         span, _, offset, device, inode, *path = line.split(maxsplit=5)
         if inode != b"0":
             start, end = (int(address, 16) for address in span.split(b"-"))
@@ -115,7 +116,7 @@ def is_file_backed(array: Array) -> bool:
     """Shared memory does not count, though the system lists it as a file."""
     if isinstance(_owner(array), np.memmap):
         return True
-    if not _is_foreign(array) or not _MAPS.exists():
+    if not _is_foreign(array) or not os.path.exists(_MAPS):
         return False
     low, high = byte_bounds(array)
     return any(

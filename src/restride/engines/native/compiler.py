@@ -36,13 +36,17 @@ def optimised_module(generator: Generator, target: Target, choices: dict[str, Ha
     generator(function, *function.arguments, **choices)
     module = llvm.parse_assembly(function.finish())
     module.triple = target.triple
+    if not function.optimises:
+        return module
     # The generators spell out their own vectors and unrolling, so the full pipeline would add
     # nothing but start-up time.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()
-    passes.run(module, _pass_builder(target))
+    # A builder keeps the callbacks of every run, so it must not be used again.
+    tuning = llvm.create_pipeline_tuning_options()
+    passes.run(module, llvm.create_pass_builder(_shared_machine(target), tuning))
     return module
 
 
@@ -58,8 +62,9 @@ def target_machine(target: Target) -> Any:
 
 
 @cache
-def _pass_builder(target: Target) -> Any:
-    return llvm.create_pass_builder(target_machine(target), llvm.create_pipeline_tuning_options())
+def _shared_machine(target: Target) -> Any:
+    """An engine takes ownership of its machine, so the passes need another."""
+    return target_machine(target)
 
 
 @cache

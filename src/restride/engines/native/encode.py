@@ -31,7 +31,7 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
     arranged, along, across = plan.arrangement, plan.along, plan.across
     along_loops = [] if arranged.streams else list(map(_loop, along.loops))
     across_loops = list(map(_loop, across.loops or [Loop(1, 0, 0)]))
-    grid = _grid(plan)
+    grid = [_grid_loop(plan, each) for each in plan.grid]
     streams = [StreamRecord(*split_address(offset), step) for offset, step in arranged.streams]
     along_at = size_of(MoveRecord) + 2 * size_of(SideRecord)
     across_at = along_at + len(along_loops) * size_of(LoopRecord)
@@ -91,8 +91,8 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
         staging_bytes=_lines(plan.strip * pitch),
     )
     sides = (
-        _side(along, along_at, along_loops, _source_run(plan)),
-        _side(across, across_at, across_loops, _destination_run(plan, pitch)),
+        _side(along, along_at, along_loops, *_source_run(plan)),
+        _side(across, across_at, across_loops, _destination_run(plan, pitch), 1),
     )
     parts: Iterable[tuple[int, ...]] = record, *sides, *along_loops, *across_loops, *grid, *streams
     return record, list(chain.from_iterable(parts))
@@ -104,19 +104,23 @@ def _loop(loop: Loop) -> LoopRecord:
     return LoopRecord(loop.extent, source, destination, source_operand, destination_operand)
 
 
-def _side(side: Side, place: int, loops: list[LoopRecord], run: int) -> SideRecord:
+def _side(side: Side, place: int, loops: list[LoopRecord], *run: int) -> SideRecord:
     period, source, destination = side.total, 0, 0
     if loops and not (loops[-1].source_operand or loops[-1].destination_operand):
         period, source, destination = side.total // loops[-1].extent, *loops[-1][1:3]
     counts = len(loops), side.total, side.block, side.blocks - 1
-    return SideRecord(place, *counts, period, source, destination, run)
+    return SideRecord(place, *counts, period, source, destination, *run)
 
 
-def _source_run(plan: Schedule) -> int:
-    first, across = plan.along.loops[0], plan.arrangement.across
+def _source_run(plan: Schedule) -> tuple[int, int]:
+    """Find the loop along that carries on in the source where a segment across ends."""
+    across, step = plan.arrangement.across, 1
     segment_bytes = plan.segment * (across[0].source if across else plan.arrangement.item)
-    is_whole = plan.across.block >= plan.segment
-    return first.extent if is_whole and first.source == segment_bytes else 1
+    for loop in plan.along.loops if plan.across.block >= plan.segment else ():
+        if loop.source == segment_bytes:
+            return step * loop.extent, step
+        step *= loop.extent
+    return plan.along.total, plan.along.total
 
 
 def _destination_run(plan: Schedule, pitch: int) -> int:
@@ -128,13 +132,10 @@ def _destination_run(plan: Schedule, pitch: int) -> int:
     return first.extent if is_staged_densely and is_adjacent else 1
 
 
-def _grid(plan: Schedule) -> list[LoopRecord]:
-    return [
-        _loop(each)
-        if isinstance(each, Loop)
-        else LoopRecord(each.blocks, 0, 0, 0, 0, each is plan.along, each is plan.across)
-        for each in plan.grid
-    ]
+def _grid_loop(plan: Schedule, each: Loop | Side) -> LoopRecord:
+    if isinstance(each, Loop):
+        return _loop(each)
+    return LoopRecord(each.blocks, 0, 0, 0, 0, each is plan.along, each is plan.across)
 
 
 def _pitch(plan: Schedule) -> int:

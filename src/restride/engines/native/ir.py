@@ -169,7 +169,7 @@ class Function:
     """One function under construction. It takes words and returns one, zero unless told."""
 
     def __init__(self, name: str, argument_count: int, target: Target) -> None:
-        self.target = target
+        self.target, self.optimises = target, True
         self.module = ir.Module(name)
         signature = ir.FunctionType(WORD, [WORD] * argument_count)
         self._function = ir.Function(self.module, signature, name)
@@ -184,6 +184,12 @@ class Function:
         if not self.builder.block.is_terminated:
             self.leave()
         return str(self.module)
+
+    def compile_quickly(self) -> None:
+        """For code that runs too briefly to repay optimising."""
+        self.optimises = False
+        self._function.attributes.add("noinline")
+        self._function.attributes.add("optnone")
 
     # Values
 

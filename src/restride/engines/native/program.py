@@ -3,7 +3,7 @@
 import ctypes
 from array import array
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from restride.engines.moves import OPERAND, Loop, Move, merged
@@ -26,10 +26,15 @@ from restride.shapes import partition
 
 THREAD_FROM = 192 << 10
 """Each thread needs this many bytes to repay its waking."""
+POOL_FROM = 256 << 20
+"""Counting CPUs and compiling the pool outlast a smaller move, so a first one goes alone."""
 PARTITION = 96 << 10
 LONGEST_PARTITION = 16 << 20
 ROUND = 512 << 20
 """About the most bytes that are moved between two checks for Ctrl-C."""
+
+
+_is_first_call = partial(next, iter([True]), False)
 
 
 @cache
@@ -86,7 +91,7 @@ class Program(Pass):
         self._run = builtin(entry.run)
 
     def run(self, sources: tuple[Any, ...], destinations: tuple[Any, ...], host: Host) -> None:
-        if self.most_threads == 1:
+        if self.most_threads == 1 or (self.nbytes < POOL_FROM and _is_first_call()):
             self._run(self.code, sources, destinations, 1, 0)
         else:
             threads = min(self.most_threads, host.threads())

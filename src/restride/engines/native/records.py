@@ -52,7 +52,9 @@ class SideRecord(NamedTuple):
     period_source: int
     period_destination: int
     run: int
-    """Entries lie end to end in runs of this many: in the source along, else in the destination."""
+    run_step: int
+    """Within each `run` entries, those `run_step` apart lie end to end: in the source for the side
+    along, and in the destination for the side across."""
 
 
 class MoveRecord(NamedTuple):

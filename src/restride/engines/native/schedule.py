@@ -9,7 +9,7 @@ from restride.engines.moves import Loop
 from restride.engines.native.arrangement import LINE, Arrangement, is_table, shares_lines
 from restride.engines.native.conversions import COPY, Conversion
 
-STREAM_FROM = 12 << 20
+STREAM_FROM = 18 << 20
 """Results of this size would not stay in the cache, so they are written around it."""
 PREFETCH_FROM = 6 << 20
 
@@ -67,7 +67,7 @@ class Schedule(NamedTuple):
         return sorted([*self.outer, *sides], key=self._distance)
 
     def _distance(self, each: Loop | Side) -> int:
-        loop = _between_blocks(each) if isinstance(each, Side) else each
+        loop = _between_blocks(each)
         # Tiles read in short runs, which must follow each other. Other kernels write in order.
         by_source = not self.arrangement.streams or shares_lines(loop)
         return abs(loop.source if by_source else loop.destination)
@@ -128,12 +128,13 @@ def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:
 def _tiled_block(arranged: Arrangement, budget: int, narrow: bool) -> tuple[int, int]:
     """The columns and rows of a block, for kernels that read a table along."""
     weight, items = _weight(arranged), budget // arranged.item
+    step = arranged.along[0].destination if arranged.contiguous else arranged.item
     length, height = _total(arranged.along), _total(arranged.across)
-    columns = max((DIRECT_ROW if narrow else TILED_ROW) // weight, 8, 2 * arranged.least_along)
+    columns = max((DIRECT_ROW if narrow else TILED_ROW) // step, 8, 2 * arranged.least_along)
     columns = min(
         max(columns, items // height), MAX_TABLE, 8 * STRIP // (weight * arranged.least_across)
     )
-    columns = _even_share(length, columns, max(arranged.least_along, LINE // weight))
+    columns = _even_share(length, columns, max(arranged.least_along, LINE // step))
     if length * weight <= WHOLE_ROW and not narrow:
         columns = length
     rows = min(items // columns, MAX_TABLE)
@@ -198,8 +199,10 @@ def _side(loops: Sequence[Loop], block: int, least_last: int, slack: int) -> Sid
     return Side(loops, total, block, blocks, block + least_last + slack)
 
 
-def _between_blocks(side: Side) -> Loop:
-    """About how far one block lies from the next."""
+def _between_blocks(side: Loop | Side) -> Loop:
+    """About how far one block lies from the next, in one of the grid's loops."""
+    if isinstance(side, Loop):
+        return side
     steps = side.block
     for loop in side.loops:
         if steps < loop.extent:

@@ -33,6 +33,7 @@ def advise_huge_pages(k: Function, start: Value, size: Value) -> None:
 
 
 def allocate(k: Function, _context: Value, size: Value) -> None:
+    k.compile_quickly()
     alignment = k.select(size >= HUGE_ALIGNMENT_FROM, HUGE_PAGE, LINE)
     block = c_call(k, "malloc", size + alignment + size_of(_Header))
     with k.when(block == 0):
@@ -45,6 +46,7 @@ def allocate(k: Function, _context: Value, size: Value) -> None:
 
 
 def reallocate(k: Function, context: Value, old: Value, size: Value) -> None:
+    k.compile_quickly()
     new = k.call(compiled(allocate), context, size)
     with k.when((new != 0) & (old != 0)):
         c_call(k, "memcpy", new, old, k.minimum(_header(old).size, size))
@@ -53,6 +55,7 @@ def reallocate(k: Function, context: Value, old: Value, size: Value) -> None:
 
 
 def allocate_zeros(k: Function, context: Value, count: Value, item: Value) -> None:
+    k.compile_quickly()
     data = k.call(compiled(allocate), context, count * item)
     with k.when(data != 0):
         c_call(k, "memset", data, 0, count * item)
@@ -60,12 +63,14 @@ def allocate_zeros(k: Function, context: Value, count: Value, item: Value) -> No
 
 
 def release(k: Function, _context: Value, data: Value, _size: Value) -> None:
+    k.compile_quickly()
     with k.when(data != 0):
         c_call(k, "free", _header(data).block)
 
 
 def aligned_empty(k: Function, _self: Value, arguments: Value, count: Value) -> None:
     """aligned_empty(shape, dtype, order): `np.empty`, with our handler in force."""
+    k.compile_quickly()
     set_handler = _numpy_api()[_SET_HANDLER_SLOT]
     previous = k.call(set_handler, id(_handler()))
     with k.when(previous == 0):

@@ -32,6 +32,7 @@ def open_round(k: Function, job: Record, first: Number, stop: Value) -> None:
 
 def work(k: Function, address: Value) -> None:
     """Run partitions until none is left. A thread that gets no scratch memory claims none."""
+    k.compile_quickly()
     job = Record(JobRecord, address)
     arrival = k.atomic("add", job.address_of("arrivals"), 1)
     program, partitions = Record(ProgramRecord, job.program), job.partitions

@@ -45,6 +45,7 @@ def launch(k: Function, function: Value, argument: Value, threads: Value, _flags
 
     This is the signature of OpenMP's `GOMP_parallel`, so that torch's pool can take its place.
     """
+    k.compile_quickly()
     task = Record(TaskRecord, k.stack(size_of(TaskRecord)))
     task.function, task.argument, task.helpers = function, argument, 0
     workers = _workers(), k.minimum(threads - 1, MAX_WORKERS) * LINE + _workers(), LINE
@@ -87,6 +88,7 @@ def _offer(k: Function, worker: Record, task: Record) -> None:
 
 
 def serve(k: Function, address: Value) -> None:
+    k.compile_quickly()
     worker = Record(WorkerRecord, address)
     state = worker.address_of("state")
     spins = k.variable(0)

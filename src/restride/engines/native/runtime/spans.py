@@ -85,10 +85,12 @@ def queue_sources(k: Function, spans: Value, address: Value) -> None:
         for row in k.range(0, block.across_count):
             push(source + source_rows[row] + start, step, block.along_count)
     with k.when(move.stream_count == 0):
-        offsets, step = Words(block.along_offsets), move.across_step
+        offsets, step, along = Words(block.along_offsets), move.across_step, sides(move)[0]
         for row in k.range(0, block.across_count, segment):
-            for column, count in _runs(k, sides(move)[0], block.along_begin, 0, block.along_count):
-                push(source + source_rows[row] + offsets[column], step, count * segment)
+            for start, count in _runs(k, along, block.along_begin, 0, block.along_count):
+                length = ((count - 1) // along.run_step + 1) * segment
+                for column in k.range(start, start + k.minimum(count, along.run_step)):
+                    push(source + source_rows[row] + offsets[column], step, length)
     queue = Record(QueueRecord, spans)
     queue.head, queue.tail = first, tail.value
     k.leave(total.value)
