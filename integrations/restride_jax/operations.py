@@ -4,7 +4,6 @@ The portable engine pads by concatenating and splits by slicing, which XLA parti
 collectives and differentiates with a pad for each piece.
 """
 
-
 from collections.abc import Sequence
 from functools import partial
 

@@ -1,6 +1,5 @@
 """The primitive that runs a plan, and its rules under JAX's transformations."""
 
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

@@ -13,7 +13,15 @@ from restride.adapters.registry import adapter_for
 from restride.plans.casting import Casting
 from restride.plans.fill import Fill
 from restride.plans.joins import Block, Concat, Stack
-from restride.public.calls import TINY, TINY_DTYPES, as_operands, one_out, options, refuse_keywords, run
+from restride.public.calls import (
+    TINY,
+    TINY_DTYPES,
+    as_operands,
+    one_out,
+    options,
+    refuse_keywords,
+    run,
+)
 from restride.public.dynamo import traceable
 from restride.settings import DEFAULT_SETTINGS, current_settings
 

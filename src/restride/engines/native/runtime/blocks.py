@@ -4,7 +4,6 @@ from restride.engines.native.compiler import compiled
 from restride.engines.native.ir import WORD, Function, Record, Value, Words, size_of, vector
 from restride.engines.native.records import BlockRecord, LoopRecord, MoveRecord, SideRecord
 
-
 COUNT_BITS = 20
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from restride.engines.native.runtime.blocks import sides
 from restride.engines.native.ir import LINE, Function, Number, Record, Value, Words, size_of
 from restride.engines.native.kernels.frame import stream_start
 from restride.engines.native.records import BlockRecord, MoveRecord, QueueRecord, SpanRecord
+from restride.engines.native.runtime.blocks import sides
 
 SPAN = size_of(SpanRecord)
 
