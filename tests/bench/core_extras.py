@@ -1,8 +1,9 @@
-"""Figures that are not one operation on one shape: `python -m tests.bench.core_extras [NAME...]`."""
+"""Figures beyond the case files: `python -m tests.bench.core_extras [NAME...]`."""
 
 import subprocess
 import sys
 import time
+from functools import partial
 from itertools import count
 from statistics import geometric_mean, median
 
@@ -102,15 +103,16 @@ def images_and_portable():
 
 
 def scaling():
-    def growth(call, small, large):
-        times = least_times({"small": lambda: call(small), "large": lambda: call(large)})
-        return times["large"] / times["small"]
+    def growth(ours, theirs, small, large):
+        ratios = (ratio(partial(call, large), partial(call, small)) for call in (ours, theirs))
+        return "{:.1f} (NumPy {:.1f})".format(*ratios)
 
     for name, length in ("like", lambda i: 4), ("ragged", lambda i: 1 + i % 7):
         arrays = [np.ones(length(i), "f4") for i in range(10**6)]
-        print(f"10 times the {name} operands: {growth(rs.concat, arrays[: 10**5], arrays):.1f}")
+        grown = growth(rs.concat, np.concatenate, arrays[: 10**5], arrays)
+        print(f"10 times the {name} operands: {grown}")
     small, large = np.ones((4000, 4001), "f4"), np.ones((12650, 12651), "f4")
-    print(f"10 times the data: {growth(rs.transpose, small, large):.1f}")
+    print(f"10 times the data: {growth(rs.transpose, np.copy, small, large)}")
 
 
 def planning():
@@ -141,7 +143,7 @@ def memory():
 import numpy as np, restride as rs
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
 x = np.ones((8192, 8192), "f4")
-rs.transpose(x[:1024, :1024])
+for _ in range(2): rs.transpose(x[:1024, :1024])
 before = peak()
 y = rs.transpose(x)
 print(f"peak memory beyond input and output: {peak() - before - y.nbytes / 2**20:.1f} MB")

@@ -42,7 +42,8 @@ def report_many_columns(counts, rounds):
     random = np.random.default_rng(0)
     for count in counts:
         columns = jax.device_put(list(random.random((count, ROWS, 1), np.float32)))
-        ours, plain = (first_call_time(f, columns, rounds) for f in (rs.concat, jnp.concatenate))
+        ours = first_call_time(rs.concat, columns, rounds)
+        plain = first_call_time(jnp.concatenate, columns, 1)  # One round can take a minute.
         print(
             f"{count:>8}{ours * 1e3:>12.1f}{ours / count * 1e6:>12.1f}"
             f"{plain * 1e3:>12.1f}{plain / ours:>8.1f}"
@@ -83,7 +84,7 @@ def report_fusion(sides, engine, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--columns", type=int, nargs="*", default=[750, 1500, 3000, 6000])
+    parser.add_argument("--columns", type=int, nargs="*", default=[750, 1500, 3000])
     parser.add_argument("--sides", type=int, nargs="*", default=[64, 128, 256, 512, 1024, 2048])
     parser.add_argument("--engine", choices=["auto", "native", "callback"], default="auto")
     parser.add_argument("--rounds", type=int, default=3)

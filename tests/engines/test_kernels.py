@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride.engines.native import compiler, encode
+from restride.engines.native import compiler, encode, schedule
 from restride.engines.native.conversions import COPY, Conversion, Scalar
 from restride.engines.native.kernels.drain import drain
 from restride.engines.native.runtime import entry, job, pool, walk
@@ -41,7 +41,8 @@ def random_array(shape, dtype):
         ((4000, 1), "f4", lambda x: np.broadcast_to(x, (4000, 1000)), "splat"),
     ],
 )
-def test_large_moves(native_runs, shape, dtype, view, kernel, offset):
+def test_large_moves(native_runs, monkeypatch, shape, dtype, view, kernel, offset):
+    monkeypatch.setattr(schedule, "STREAM_FROM", 12 << 20)
     x = view(random_array(shape, dtype))
     out = fenced_bytes(x.nbytes, at_end=False, offset=offset).view(dtype).reshape(x.shape)
     rs.copy(x, out=out)

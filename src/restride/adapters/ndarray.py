@@ -162,9 +162,9 @@ class Job:
         kept = arrays[0].dtype if self._keeps_dtype else None
         if self._only is not None:
             empty, dims, dtype, moves = self._only
-            results = (empty(dims, dtype if kept is None else kept),)
-            moves.run(arrays, results, HOST)
-            return results
+            only = (empty(dims, dtype if kept is None else kept),)
+            moves.run(arrays, only, HOST)
+            return only
         results = tuple(
             [
                 empty(dims, dtype if kept is None else kept)

@@ -87,7 +87,7 @@ def unravel(flat: Array, spec: Spec) -> Tree:
         raise ValueError(f"the spec is for a buffer of {spec.buffer}, got {given}")
     if not spec.leaves:
         return spec.structure.unflatten([])
-    sizes = []
+    sizes: list[int] = []
     for leaf, (start, following) in zip(
         spec.leaves, pairwise((*spec.starts, *spec.buffer.dims)), strict=True
     ):

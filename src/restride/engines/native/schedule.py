@@ -108,9 +108,21 @@ def schedule(
     strip, piece = across.longest, along.longest
     if staged or prefetches:
         strip, piece = _turn(arranged, along, across, segment)
-    flags = streaming, direct, prefetches, shifts
-    sizes = 0 if shifts else slack, along, across, outer, segment, strip, piece
-    return Schedule(arranged, conversion if staged else None, *flags, *sizes)
+    return Schedule(
+        arrangement=arranged,
+        conversion=conversion if staged else None,
+        streaming=streaming,
+        direct=direct,
+        prefetches=prefetches,
+        shifts=shifts,
+        overlap=0 if shifts else slack,
+        along=along,
+        across=across,
+        outer=outer,
+        segment=segment,
+        strip=strip,
+        piece=piece,
+    )
 
 
 def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:

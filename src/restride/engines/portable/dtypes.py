@@ -16,7 +16,8 @@ def library_dtype(dtype: DType, xp: Any) -> Any:
 def numpy_dtype(dtype: Any, xp: Any) -> DType:
     """The dtype that plans use for one of the namespace's."""
     if uses_numpy_dtypes(xp):
-        return np.dtype(dtype)
+        same: DType = np.dtype(dtype)
+        return same
     name = str(dtype).rpartition(".")[2]
     if not hasattr(np, name):
         import_late("ml_dtypes")  # It teaches NumPy the other names
