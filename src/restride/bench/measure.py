@@ -82,8 +82,10 @@ def least_times(calls: Mapping[str, Call], rounds: int = 3) -> dict[str, float]:
     least = dict.fromkeys(calls, inf)
     for _ in range(rounds):
         for name, call in calls.items():
-            deadline = perf_counter() + BURST
-            while perf_counter() < deadline:
+            began, samples = perf_counter(), 0
+            # The first call after another contender's can be slow, so quick ones get several.
+            while perf_counter() - began < (BURST if samples >= 3 else 5 * BURST):
+                samples += 1
                 repeats = range(max(1, int(SAMPLE / least[name])))
                 start = perf_counter()
                 for _ in repeats:
