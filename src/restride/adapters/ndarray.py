@@ -29,7 +29,7 @@ from restride.plans.transposes import Copy
 from restride.settings import Settings, current_settings
 
 ALIGNED_FROM = 64 << 10
-SURVEY_FROM = 16
+SURVEY_FROM = 3
 """From this many operands, generated code looks them over."""
 
 HOST = Host()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restride.adapters.base import DEFAULTS, Arrays, Options
-from restride.adapters.ndarray import HOST, SURVEY_FROM, empty_function
+from restride.adapters.ndarray import HOST, empty_function
 from restride.adapters.overlap import may_overlap
 from restride.engines.binding import native_engine
 from restride.engines.passes import Pass
@@ -18,11 +18,14 @@ from restride.plans.axes import with_size
 from restride.plans.fill import Fill
 from restride.settings import Isa, current_settings
 
+FEWEST_OPERANDS = 16
+"""Fewer are worth a plan, which can choose a better kernel."""
+
 
 def concat_ragged(arrays: Arrays, axis: int, options: Options) -> NDArray[Any] | None:
     """The result, or None where a plan is the better route, or has an error to report."""
     first, settings = arrays[0], current_settings()
-    if len(arrays) < SURVEY_FROM or options[1:] != (None, "same_kind", "C"):
+    if len(arrays) < FEWEST_OPERANDS or options[1:] != (None, "same_kind", "C"):
         return None
     dtype = first.dtype
     is_canonical = dtype.isnative and not dtype.hasobject and dtype.names is None
@@ -56,7 +59,7 @@ def concat_ragged(arrays: Arrays, axis: int, options: Options) -> NDArray[Any] |
 def stack_ragged(arrays: Arrays, pad: Fill, options: Options) -> NDArray[Any] | None:
     """Stack sequences that differ only in length, as a concat of each and its padding."""
     first = arrays[0]
-    if len(arrays) < SURVEY_FROM or set(map(type, arrays)) != {np.ndarray} or not first.ndim:
+    if len(arrays) < FEWEST_OPERANDS or set(map(type, arrays)) != {np.ndarray} or not first.ndim:
         return None
     if options is not DEFAULTS or len({(x.shape[1:], x.ndim, x.dtype) for x in arrays}) > 1:
         return None

@@ -22,9 +22,9 @@ DIRECT_FROM = 1024
 WHOLE_ROW = 1024
 """Rows up to this long are not cut: their ends may be partial lines, but can join up."""
 LINEAR_BLOCK = 32 << 10
-LINEAR_ROW = 8 << 10
+LINEAR_ROW = 4 << 10
 STRIP = 4 << 10
-TURN = 2 << 10
+TURN = 1 << 10
 """The bytes moved between one burst of prefetches and stores and the next."""
 MAX_TABLE = 1024
 
