@@ -39,6 +39,11 @@ def test_many_operands_of_many_lengths(native_runs, axis, count):
     assert [len(program.schedules) for program in native_runs] == [1]
 
 
+def test_many_operands_of_many_lengths_take_a_cast():
+    arrays = [numbered((length,)) for length in range(20)]
+    assert same_bytes(rs.concat(arrays, dtype=np.dtype("f8")), np.concatenate(arrays, dtype="f8"))
+
+
 def test_many_small_unlike_operands():
     columns = [numbered((9,), dtype) for dtype in ["u1", "f4", "i2"] * 40]
     assert same_bytes(rs.stack(columns, 1), np.stack(columns, 1))

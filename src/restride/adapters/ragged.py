@@ -25,7 +25,9 @@ FEWEST_OPERANDS = 16
 def concat_ragged(arrays: Arrays, axis: int, options: Options) -> NDArray[Any] | None:
     """The result, or None where a plan is the better route, or has an error to report."""
     first, settings = arrays[0], current_settings()
-    if len(arrays) < FEWEST_OPERANDS or options[1:] != (None, "same_kind", "C"):
+    # NumPy holds float64 equal to None, so the dtype cannot be compared with the rest.
+    is_default = options.dtype is None and (options.casting, options.order) == ("same_kind", "C")
+    if len(arrays) < FEWEST_OPERANDS or not is_default:
         return None
     dtype = first.dtype
     is_canonical = dtype.isnative and not dtype.hasobject and dtype.names is None
