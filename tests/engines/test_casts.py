@@ -54,7 +54,7 @@ def check_cast(old, new):
         numbers = expected == expected
         for result in results:
             assert np.array_equal(result == result, numbers)
-            assert result[numbers].tobytes() == expected[numbers].tobytes()
+            assert np.array_equal(result[numbers].view("u1"), expected[numbers].view("u1"))
 
 
 @pytest.mark.parametrize(("old", "new"), COMMON)

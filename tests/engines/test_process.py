@@ -87,6 +87,18 @@ def test_children_forked_during_compiles_and_calls():
     """)
 
 
+def test_workers_cast_in_the_callers_float_mode():
+    run_python("""
+        import torch
+        rs.set_threads(4)
+        torch.set_flush_denormal(True)  # Threads started now inherit this, as they would from XLA.
+        for _ in range(2): check()
+        torch.set_flush_denormal(False)
+        tiny = np.ones((3000, 3000), "u4").view("f4")
+        for _ in range(10): assert rs.transpose(tiny, dtype="f8").all()
+    """)
+
+
 def test_exit_while_daemon_threads_are_in_kernels():
     done = run_python("""
         rs.set_threads(2)

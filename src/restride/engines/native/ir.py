@@ -275,6 +275,22 @@ class Function:
 
     # Control
 
+    def float_mode(self) -> Value:
+        """The thread's settings for rounding and subnormals."""
+        if not self.target.is_x86:
+            return self.call("llvm.aarch64.get.fpcr")
+        slot = self.stack(WORD_BYTES)
+        self.call("llvm.x86.sse.stmxcsr", self.pointer(slot), returns=VOID)
+        return self.load(slot, INT).convert("zext", WORD)
+
+    def set_float_mode(self, mode: Value) -> None:
+        if not self.target.is_x86:
+            self.call("llvm.aarch64.set.fpcr", mode, returns=VOID)
+            return
+        slot = self.stack(WORD_BYTES)
+        self.store(mode, slot)
+        self.call("llvm.x86.sse.ldmxcsr", self.pointer(slot), returns=VOID)
+
     def when(self, condition: Value) -> AbstractContextManager[None]:
         context: AbstractContextManager[None] = self.builder.if_then(condition.raw)
         return context

@@ -151,7 +151,7 @@ class QueueRecord(NamedTuple):
 
 
 class JobRecord(NamedTuple):
-    """One line. Each lane's counter follows, in a line of its own."""
+    """Within two lines. Each lane's counter follows, in a line of its own."""
 
     program: int
     operands: int
@@ -162,3 +162,5 @@ class JobRecord(NamedTuple):
     """The partitions of this round."""
     arrivals: int
     finished: int
+    float_mode: int
+    """The caller's. Another thread's might flush subnormals, and so change a cast."""

@@ -17,9 +17,10 @@ def new_job(k: Function, program: Value, operands: Value, threads: Value) -> Rec
     """Emit a job on the stack. `operands` is a table of addresses whose first entry is zero."""
     limits = Record(ProgramRecord, program)
     wanted = k.select(threads > 1, threads * PARTITIONS_PER_THREAD, 1)
-    job = Record(JobRecord, k.stack((1 + MAX_LANES) * LINE))
+    job = Record(JobRecord, k.stack((2 + MAX_LANES) * LINE))
     job.program, job.operands, job.lanes = program, operands, k.minimum(threads, MAX_LANES)
     job.partitions = k.maximum(k.minimum(wanted, limits.most_partitions), limits.fewest_partitions)
+    job.float_mode = k.float_mode()
     open_round(k, job, 0, job.partitions)
     return job
 
@@ -39,7 +40,8 @@ def work(k: Function, address: Value) -> None:
     memory = c_call(k, "malloc", program.scratch_bytes + LINE)
     with k.when(memory == 0):
         k.leave()
-    scratch = (memory + LINE) & -LINE
+    scratch, own_mode = (memory + LINE) & -LINE, k.float_mode()
+    k.set_float_mode(job.float_mode)
 
     # A partition is the same share of every move. Moves that interleave in the destination
     # therefore meet in the cache, and the cut is even whatever their sizes.
@@ -53,6 +55,7 @@ def work(k: Function, address: Value) -> None:
             cursor.value += move.size
     if k.target.is_x86:
         k.call("llvm.x86.sse.sfence", returns=VOID)  # Streaming stores are weakly ordered.
+    k.set_float_mode(own_mode)
     job.finished = 1
     c_call(k, "free", memory)
 
@@ -77,4 +80,4 @@ def _claims_in_lane(k: Function, counter: Value, begin: Value, end: Value) -> It
 
 
 def _counter(job: Record, lane: Value) -> Value:
-    return job.address + (lane + 1) * LINE
+    return job.address + (lane + 2) * LINE
