@@ -40,7 +40,6 @@ def as_if_large():
     stack = ExitStack()
     for module, name, value in [
         (schedule, "STREAM_FROM", 0),
-        (schedule, "PREFETCH_FROM", 0),
         (schedule, "DIRECT_FROM", 0),
         (program, "THREAD_FROM", 1024),
         (program, "PARTITION", 4096),

@@ -74,6 +74,7 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
         piece=plan.piece,
         strip=plan.strip,
         segment=plan.segment,
+        skew=plan.skew,
         drain=drainer,
         drain_quota=plan.strip * plan.piece * step if drainer else 0,
         source_unit=source_unit,

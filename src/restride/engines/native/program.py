@@ -15,7 +15,7 @@ from restride.engines.native.records import ProgramRecord
 from restride.engines.native.runtime import entry, pool
 from restride.engines.native.runtime.objects import builtin
 from restride.engines.native.runtime.walk import scratch_bytes
-from restride.engines.native.schedule import TILED_BLOCK, Schedule, schedule
+from restride.engines.native.schedule import Schedule, schedule
 from restride.engines.native.strategies.joins import arrange_together, pieces
 from restride.engines.native.strategies.single import arrange
 from restride.engines.native.targets import Target, target_for
@@ -29,6 +29,7 @@ THREAD_FROM = 192 << 10
 POOL_FROM = 256 << 20
 """Counting CPUs and compiling the pool outlast a smaller move, so a first one goes alone."""
 PARTITION = 96 << 10
+FEWEST_BLOCKS = 4
 LONGEST_PARTITION = 16 << 20
 ROUND = 512 << 20
 """About the most bytes that are moved between two checks for Ctrl-C."""
@@ -62,13 +63,9 @@ class Program(Pass):
         # Moves that share lines of memory must take turns in pieces that the cache can hold.
         interleaved = sum([not part.arrangement.contiguous for part in parts]) > 1
         share_lines = interleaved or source_count < len(parts)
+        smallest, count = (256, wanted) if interleaved else (PARTITION, FEWEST_BLOCKS)
         self.schedules = [
-            schedule(
-                arranged,
-                conversion,
-                self.nbytes,
-                max(256, size // wanted) if interleaved else TILED_BLOCK,
-            )
+            schedule(arranged, conversion, self.nbytes, max(smallest, size // count))
             for arranged, conversion, size in parts
         ]
         blocks = max([plan.block_count for plan in self.schedules], default=1)

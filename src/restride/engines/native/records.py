@@ -85,6 +85,8 @@ class MoveRecord(NamedTuple):
     """One call of the kernel takes `piece` items along and `strip` rows across."""
     segment: int
     """The rows of a block are evenly spaced in the source, in segments of this many."""
+    skew: int
+    """Each tile lies this many rows further across than the one before it, wrapping around."""
 
     drain: int
     """Casts and stores what the kernel staged. Zero if the kernel writes the destination."""

@@ -9,10 +9,14 @@ from restride.engines.moves import Loop
 from restride.engines.native.arrangement import LINE, Arrangement, is_table, shares_lines
 from restride.engines.native.conversions import COPY, Conversion
 
-STREAM_FROM = 18 << 20
-"""Results of this size would not stay in the cache, so they are written around it."""
-PREFETCH_FROM = 6 << 20
+STREAM_FROM = 12 << 20
+"""Moves of this size outgrow the cache, so they prefetch their source and write around it."""
 
+CACHED_BLOCK = 256 << 10
+CACHED_ROW = 2048
+"""Smaller moves rely on the processor's own prefetching, which needs long runs."""
+CONFLICT = 1024
+"""Rows that lie a multiple of this apart compete for a few sets of the first-level cache."""
 TILED_BLOCK = 64 << 10
 """This block and the next, which is being prefetched, share the second-level cache."""
 TILED_ROW = 384
@@ -53,6 +57,7 @@ class Schedule(NamedTuple):
     across: Side
     outer: Sequence[Loop]
     segment: int
+    skew: int
     strip: int
     piece: int
 
@@ -78,18 +83,22 @@ def schedule(
 ) -> Schedule:
     """`total_bytes` is what the whole program writes."""
     step, length = arranged.along[0].destination, _total(arranged.along)
-    streaming = total_bytes >= STREAM_FROM and arranged.contiguous and _writes_runs(arranged)
-    prefetches = total_bytes >= PREFETCH_FROM and _reads_runs(arranged)
+    is_large = total_bytes >= STREAM_FROM
+    streaming = is_large and arranged.contiguous and _writes_runs(arranged)
+    prefetches = is_large and _reads_runs(arranged)
     staged = arranged.contiguous and (streaming or conversion != COPY or arranged.kernel is None)
-    direct = streaming and conversion == COPY and _tiles_fill_lines(arranged)
+    fills_lines = conversion == COPY and _tiles_fill_lines(arranged)
+    direct = streaming and fills_lines
 
     if arranged.streams:
         columns, rows = _linear_block(arranged, min(LINEAR_BLOCK, largest_block))
         across_loops, outer = _first_loops(arranged.across, rows)
         segment = 1
     else:
-        narrow = direct and length * step >= DIRECT_FROM
-        columns, rows = _tiled_block(arranged, min(TILED_BLOCK, largest_block), narrow)
+        budget, row = (TILED_BLOCK, TILED_ROW) if is_large else (CACHED_BLOCK, CACHED_ROW)
+        if direct and length * step >= DIRECT_FROM:
+            row = DIRECT_ROW
+        columns, rows = _tiled_block(arranged, min(budget, largest_block), row)
         across_loops, outer, segment = arranged.across, arranged.outer, _total(arranged.across)
         if rows >= 2 * segment:
             # Small matrices: take several in each block.
@@ -97,7 +106,8 @@ def schedule(
             across_loops, rows = [*across_loops, *more], rows - rows % segment
 
     # A line that two blocks share cannot be streamed. Either shift the blocks or overlap them.
-    slack = -(-LINE // step) if streaming and columns < length and step <= LINE else 0
+    aligns = (streaming or fills_lines) and columns < length and step <= LINE
+    slack = -(-LINE // step) if aligns else 0
     shifts = (
         slack > 0
         and (columns * step) % LINE == LINE % step == 0
@@ -106,8 +116,13 @@ def schedule(
     along = _side(arranged.along, columns, arranged.least_along + slack, slack)
     across = _side(across_loops, rows, arranged.least_across, 0)
     strip, piece = across.longest, along.longest
-    if staged or prefetches:
+    skew = 0
+    if is_large and (staged or prefetches):
         strip, piece = _turn(arranged, along, across, segment)
+    elif staged and arranged.kernel:
+        strip, _ = _turn(arranged, along, across, segment)
+    elif _tiles_conflict(arranged):
+        skew = arranged.least_across
     return Schedule(
         arrangement=arranged,
         conversion=conversion if staged else None,
@@ -115,11 +130,12 @@ def schedule(
         direct=direct,
         prefetches=prefetches,
         shifts=shifts,
-        overlap=0 if shifts else slack,
+        overlap=slack if streaming and not shifts else 0,
         along=along,
         across=across,
         outer=outer,
         segment=segment,
+        skew=skew,
         strip=strip,
         piece=piece,
     )
@@ -137,17 +153,17 @@ def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:
     return columns, min(rows, MAX_TABLE)
 
 
-def _tiled_block(arranged: Arrangement, budget: int, narrow: bool) -> tuple[int, int]:
+def _tiled_block(arranged: Arrangement, budget: int, row_bytes: int) -> tuple[int, int]:
     """The columns and rows of a block, for kernels that read a table along."""
     weight, items = _weight(arranged), budget // arranged.item
     step = arranged.along[0].destination if arranged.contiguous else arranged.item
     length, height = _total(arranged.along), _total(arranged.across)
-    columns = max((DIRECT_ROW if narrow else TILED_ROW) // step, 8, 2 * arranged.least_along)
+    columns = max(row_bytes // step, 8, 2 * arranged.least_along)
     columns = min(
         max(columns, items // height), MAX_TABLE, 8 * STRIP // (weight * arranged.least_across)
     )
     columns = _even_share(length, columns, max(arranged.least_along, LINE // step))
-    if length * weight <= WHOLE_ROW and not narrow:
+    if length * weight <= WHOLE_ROW and row_bytes > DIRECT_ROW:
         columns = length
     rows = min(items // columns, MAX_TABLE)
     return columns, rows if rows >= 2 * height else _even_share(height, rows, arranged.least_across)
@@ -176,6 +192,14 @@ def _tiles_fill_lines(arranged: Arrangement) -> bool:
         and arranged.least_along * arranged.item == LINE
         and _keep_phase([loop.destination for loop in (*arranged.across, *arranged.outer)])
     )
+
+
+def _tiles_conflict(arranged: Arrangement) -> bool:
+    """Whether tiles should go diagonally. The taller tiles of small items overflow a set anyway."""
+    if arranged.kernel != "tile" or arranged.item < 4:
+        return False
+    strides = arranged.along[0].source, arranged.across[0].destination
+    return any(stride % CONFLICT == 0 and not is_table(stride) for stride in strides)
 
 
 def _writes_runs(arranged: Arrangement) -> bool:

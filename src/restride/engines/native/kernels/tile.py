@@ -15,7 +15,7 @@ def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, acros
     Each side is a power of two. In registers an item takes a slot whose size is one too.
     """
     frame = Frame(k, call)
-    streaming = frame.call.streaming != 0
+    streaming, skew = frame.call.streaming != 0, frame.move.skew
     segment = k.minimum(frame.move.segment, frame.end_row - frame.first_row)
 
     def store(rows: list[tuple[Value, Value]]) -> None:
@@ -30,10 +30,12 @@ def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, acros
                         write(value, address)
 
     for first_row in k.range(frame.first_row, frame.end_row, segment):
-        for row in k.cover(segment, across):
-            top = first_row + row
-            source = frame.source(top)
+        for start in k.range(0, segment, across):
+            row = k.variable(start)
             for column in k.cover(frame.count, along):
+                top = first_row + k.minimum(row.value, segment - across)
+                row.value = k.select(row.value + skew < segment, row.value + skew, 0)
+                source = frame.source(top)
                 offsets, place = frame.along_offsets.after(column), column * item
                 for rows in _transposed(k, source, offsets, item, spacing, along, across):
                     store([(frame.destination(top + line) + place, value) for line, value in rows])

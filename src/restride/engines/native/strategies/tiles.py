@@ -7,6 +7,7 @@ from restride.engines.moves import OPERAND, Loop, Move
 from restride.engines.native.arrangement import LINE, Arrangement, floor_power, in_rows, is_table
 from restride.engines.native.targets import Target
 
+PLAIN = 1, 2, 4, 8, 16
 LONG_SIDE = 4096
 """Bytes beyond which a side gains nothing from further loops."""
 GOOD_ENOUGH = 0.14
@@ -33,8 +34,8 @@ def tiled(
     best = Arrangement("items", tabled, source, destination, item, along, across, rest, cost=cost)
     spacing = across[0].source if across else 0
     # Items that must be spread out or drawn together need an instruction that shuffles bytes.
-    is_plain = item in (1, 2, 4, 8, 16) and spacing == item
-    is_odd = (item in (3, 6, 12) and spacing == item) or (item in (1, 2, 4) and spacing == 2 * item)
+    is_plain = item in PLAIN and spacing == item
+    is_odd = (item in (3, 6, 12) and spacing == item) or (item in PLAIN and spacing == 2 * item)
     if not (is_plain or (is_odd and target.permutes)):
         return best
 
