@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride.engines.native import compiler, encode, schedule
+from restride.engines.native import compiler, encode
 from restride.engines.native.conversions import COPY, Conversion, Scalar
 from restride.engines.native.kernels.drain import drain
 from restride.engines.native.runtime import entry, job, pool, walk
@@ -37,12 +37,11 @@ def random_array(shape, dtype):
         ((2100, 2200, 3), "u1", lambda x: x[..., ::-1], "shuffle"),
         ((2100, 2200), "f4", lambda x: x[:, ::-1], "shuffle"),
         ((300, 300, 40), "f4", lambda x: x.transpose(1, 0, 2), "items"),
-        ((100, 100, 400), "f4", lambda x: x.transpose(1, 0, 2), None),
+        ((100, 100, 400), "f4", lambda x: x.transpose(1, 0, 2), "runs"),
         ((4000, 1), "f4", lambda x: np.broadcast_to(x, (4000, 1000)), "splat"),
     ],
 )
-def test_large_moves(native_runs, monkeypatch, shape, dtype, view, kernel, offset):
-    monkeypatch.setattr(schedule, "STREAM_FROM", 12 << 20)
+def test_large_moves(native_runs, shape, dtype, view, kernel, offset):
     x = view(random_array(shape, dtype))
     out = fenced_bytes(x.nbytes, at_end=False, offset=offset).view(dtype).reshape(x.shape)
     rs.copy(x, out=out)

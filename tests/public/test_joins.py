@@ -88,6 +88,21 @@ def test_block(engine, nested):
     assert same_bytes(rs.block(nested), np.block(nested))
 
 
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("dtypes", ["fff", "dfb", "bBe", "?bB"])
+def test_tiny_stacks_are_numpys(axis, dtypes):
+    arrays = [np.arange(6).reshape(2, 3).T.astype(dtype) for dtype in dtypes]
+    result, expected = rs.stack(arrays, axis), np.stack(arrays, axis)
+    assert (result.flags.c_contiguous, result.flags.owndata) == (True, True)
+    np.testing.assert_array_equal(result, expected, strict=True)
+
+
+@pytest.mark.parametrize("shapes", [[(1,), ()], [(0, 3), (0, 4)], [(1, 3), (3,)], [(2, 1), (2, 3)]])
+def test_tiny_stacks_refuse_unlike_shapes(shapes):
+    with pytest.raises(ValueError, match="operand 1"):
+        rs.stack([np.ones(shape) for shape in shapes])
+
+
 def test_tiny_results_are_in_c_order_too():
     assert rs.concat([numbered((3, 4)).T] * 2).flags.c_contiguous
 

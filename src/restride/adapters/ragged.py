@@ -27,7 +27,7 @@ def concat_ragged(arrays: Arrays, axis: int, options: Options) -> NDArray[Any] |
     first, settings = arrays[0], current_settings()
     # NumPy holds float64 equal to None, so the dtype cannot be compared with the rest.
     is_default = options.dtype is None and (options.casting, options.order) == ("same_kind", "C")
-    if len(arrays) < FEWEST_OPERANDS or not is_default:
+    if not is_default:
         return None
     dtype = first.dtype
     is_canonical = dtype.isnative and not dtype.hasobject and dtype.names is None

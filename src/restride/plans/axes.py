@@ -11,6 +11,8 @@ AxesLike = SupportsIndex | Sequence[SupportsIndex]
 
 def as_axes(axes: AxesLike) -> tuple[int, ...]:
     """One axis or several, as a tuple of plain integers."""
+    if isinstance(axes, int):
+        return (index(axes),)
     try:
         return tuple(map(index, axes))  # type: ignore[arg-type]
     except TypeError:

@@ -1,6 +1,6 @@
 """The way from a public function to an adapter."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,12 +12,21 @@ from restride.adapters.ndarray import job_for
 from restride.adapters.registry import adapter_for, common_adapter, refuse_labelled
 from restride.plans.casting import Casting
 from restride.plans.plan import Request
-from restride.settings import current_settings
+from restride.settings import DEFAULT_SETTINGS, current_settings
 
 TINY = 4095
 """Up to this many items, NumPy finishes a move before we could look up its plan."""
 TINY_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
 """Those that NumPy copies bit for bit, and whose tiny arrays are too small to need aligning."""
+
+
+def are_tiny(arrays: Sequence[Array]) -> bool:
+    """Whether these are NumPy arrays, so few and so small that NumPy should move them."""
+    items = 0
+    for x in arrays:
+        if type(x) is not ndarray or (items := items + x.size) > TINY or x.dtype not in TINY_DTYPES:
+            return False
+    return current_settings() is DEFAULT_SETTINGS
 
 
 def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> Options:

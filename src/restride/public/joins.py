@@ -5,17 +5,17 @@ from functools import lru_cache
 from operator import index
 from typing import Any, Never, SupportsIndex
 
-from numpy import ascontiguousarray, concatenate, ndarray
+from numpy import array, ascontiguousarray, concatenate, ndarray
 
 from restride.adapters.base import DEFAULTS, Array, Arrays, Options, Order
-from restride.adapters.ragged import concat_ragged, stack_ragged
+from restride.adapters.ragged import FEWEST_OPERANDS, concat_ragged, stack_ragged
 from restride.adapters.registry import adapter_for
 from restride.plans.casting import Casting
 from restride.plans.fill import Fill
 from restride.plans.joins import Block, Concat, Stack
+from restride.plans.transposes import MoveAxis
 from restride.public.calls import (
-    TINY,
-    TINY_DTYPES,
+    are_tiny,
     as_operands,
     one_out,
     options,
@@ -23,7 +23,7 @@ from restride.public.calls import (
     run,
 )
 from restride.public.dynamo import traceable
-from restride.settings import DEFAULT_SETTINGS, current_settings
+from restride.public.transposes import permutation
 
 MAX_DEPTH = 64
 
@@ -55,23 +55,16 @@ def concat(
         if (kind := type(arrays[0])) is not ndarray:
             if (result := adapter_for(kind).quick_join(arrays, axis, False)) is not None:
                 return result
-        elif len(arrays) < 8:
-            items = 0
-            for x in arrays:
-                if type(x) is not ndarray or x.dtype not in TINY_DTYPES:
-                    break
-                items += x.size
-            else:
-                if items <= TINY and current_settings() is DEFAULT_SETTINGS:
-                    try:
-                        # NumPy's result follows the operands' order.
-                        return ascontiguousarray(concatenate(arrays, axis))
-                    except (TypeError, ValueError):
-                        pass  # The request below words the error better.
+        elif len(arrays) < FEWEST_OPERANDS and are_tiny(arrays):
+            try:
+                # NumPy's result follows the operands' order.
+                return ascontiguousarray(concatenate(arrays, axis))
+            except (TypeError, ValueError):
+                pass  # The request below words the error better.
 
     operands = as_operands(arrays, "concat")
     axis = None if axis is None else index(axis)
-    if axis is not None and type(operands[0]) is ndarray:
+    if len(operands) >= FEWEST_OPERANDS and axis is not None and type(operands[0]) is ndarray:
         result = concat_ragged(operands, axis, given)
         if result is not None:
             return result
@@ -100,10 +93,20 @@ def stack(
     given = options(None if out is None else (out,), dtype, casting, order)
     if type(arrays) is not list or not arrays:
         arrays = as_operands(arrays, "stack")
-    if (kind := type(arrays[0])) is not ndarray and given is DEFAULTS and pad is None:
-        result = adapter_for(kind).quick_join(arrays, axis, True)
-        if result is not None:
-            return result
+    kind = type(arrays[0])
+    if given is DEFAULTS and pad is None:
+        if kind is not ndarray:
+            if (result := adapter_for(kind).quick_join(arrays, axis, True)) is not None:
+                return result
+        elif len(arrays) < FEWEST_OPERANDS and are_tiny(arrays):
+            try:
+                stacked = array(arrays, order="C")
+                # `np.array` promotes a pair at a time, which can widen more than `np.stack` does.
+                if stacked.dtype == arrays[0].dtype:
+                    axes = permutation(MoveAxis, stacked.ndim, (0,), (index(axis),))
+                    return stacked.transpose(axes).copy() if axis else stacked
+            except (TypeError, ValueError):
+                pass  # The request below words the error better.
     operands = tuple(arrays)
     if pad is None:
         return run(_stack_request(index(axis)), operands, given)[0]

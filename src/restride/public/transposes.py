@@ -1,5 +1,6 @@
 """Reorder the axes of one array."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from operator import index
 from typing import Any, Never, SupportsIndex
@@ -11,12 +12,18 @@ from restride.adapters.ndarray import Job, job_for
 from restride.adapters.registry import adapter_for
 from restride.plans.axes import AxesLike, as_axes
 from restride.plans.casting import Casting
-from restride.plans.transposes import Copy, MoveAxis, SwapAxes, Transpose
-from restride.public.calls import TINY, TINY_DTYPES, one_out, options, refuse_keywords, run
+from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes, Transpose
+from restride.public.calls import (
+    TINY,
+    TINY_DTYPES,
+    are_tiny,
+    one_out,
+    options,
+    refuse_keywords,
+    run,
+)
 from restride.public.dynamo import traceable
 from restride.settings import DEFAULT_SETTINGS, current_settings
-
-_COPY = Copy()
 
 
 @lru_cache(maxsize=256)
@@ -100,8 +107,8 @@ def swapaxes(
     order: Order = "C",
 ) -> Array:
     """Copy `x` with two axes exchanged. The keywords are those of `transpose`."""
-    request = SwapAxes(index(a), index(b))
-    return run(request, (x,), options(one_out(out), dtype, casting, order))[0]
+    given = options(one_out(out), dtype, casting, order)
+    return _reordered(x, given, SwapAxes, index(a), index(b))
 
 
 @traceable
@@ -116,8 +123,8 @@ def moveaxis(
     order: Order = "C",
 ) -> Array:
     """Copy `x` with some axes moved and the rest in order. See `transpose` for keywords."""
-    request = MoveAxis(as_axes(source), as_axes(destination))
-    return run(request, (x,), options(one_out(out), dtype, casting, order))[0]
+    given = options(one_out(out), dtype, casting, order)
+    return _reordered(x, given, MoveAxis, as_axes(source), as_axes(destination))
 
 
 @traceable
@@ -130,4 +137,18 @@ def copy(
     order: Order = "C",
 ) -> Array:
     """Make any view dense: sliced, flipped or broadcast. The keywords are those of `transpose`."""
-    return run(_COPY, (x,), options(one_out(out), dtype, casting, order))[0]
+    given = options(one_out(out), dtype, casting, order)
+    if given is DEFAULTS and are_tiny((x,)):
+        return x.copy()
+    return _reordered(x, given, Copy)
+
+
+def _reordered(x: Array, given: Options, kind: Callable[..., AxisOrder], *fields: Any) -> Array:
+    if given is DEFAULTS and type(x) is ndarray:
+        return transpose(x, permutation(kind, x.ndim, *fields))
+    return run(kind(*fields), (x,), given)[0]
+
+
+@lru_cache(maxsize=256)
+def permutation(kind: Callable[..., AxisOrder], rank: int, *fields: Any) -> tuple[int, ...]:
+    return kind(*fields).permutation(rank)

@@ -19,8 +19,8 @@ class Stream(NamedTuple):
 class Arrangement(NamedTuple):
     """Loops are listed innermost first."""
 
-    kernel: str | None
-    """None where each row is already contiguous in the source."""
+    kernel: str
+    """Where it is "runs", each row is contiguous in the source, and a drain can read it there."""
     choices: dict[str, Any]
     source: int
     destination: int
@@ -43,7 +43,7 @@ class Arrangement(NamedTuple):
 
 
 def in_rows(
-    kernel: str | None,
+    kernel: str,
     choices: dict[str, Any],
     move: Move,
     item: int,

@@ -7,7 +7,7 @@ from restride.engines.moves import Loop, split_address
 from restride.engines.native.compiler import Generator, compiled
 from restride.engines.native.ir import LINE, WORD_BYTES, size_of
 from restride.engines.native.kernels.drain import drain
-from restride.engines.native.kernels.items import converted_items, items, splat
+from restride.engines.native.kernels.items import converted_items, items, runs, splat
 from restride.engines.native.kernels.pieces import pieces
 from restride.engines.native.kernels.shuffle import shuffle
 from restride.engines.native.kernels.tile import tile
@@ -22,7 +22,8 @@ from restride.engines.native.schedule import Schedule, Side
 from restride.engines.native.targets import Target
 
 KERNELS: dict[str, Generator] = {
-    kernel.__name__: kernel for kernel in (converted_items, items, pieces, shuffle, splat, tile)
+    kernel.__name__: kernel
+    for kernel in (converted_items, items, pieces, runs, shuffle, splat, tile)
 }
 
 
@@ -40,7 +41,7 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
 
     kernel = drainer = pitch = 0
     source_unit = destination_unit = 1
-    if arranged.kernel:
+    if arranged.kernel != "runs" or not plan.conversion:
         kernel = compiled(KERNELS[arranged.kernel], target, **arranged.choices)
     if plan.conversion:
         drainer = compiled(drain, target, conversion=plan.conversion, streaming=plan.streaming)

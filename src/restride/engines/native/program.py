@@ -141,7 +141,7 @@ def bits_program(elements: Group, bits: int, packs: bool, isa: Isa) -> Program:
     conversion = Conversion(loose, PACKED) if packs else Conversion(PACKED, loose)
     old, new = conversion.source.size, conversion.destination.size
     loop = Loop(elements.nbytes // loose.size, old, new)
-    arranged = Arrangement(None, {}, 0, 0, old, [loop], [], streams=[Stream(0, old)])
+    arranged = Arrangement("runs", {}, 0, 0, old, [loop], [], streams=[Stream(0, old)])
     return Program([Part(arranged, conversion, loop.extent * new)], 1, 1, target_for(isa))
 
 
@@ -163,8 +163,7 @@ def _explained(plan: Schedule) -> list[str]:
     loops = [f"{name} {' '.join(map(str, some[::-1]))}" for name, some in groups.items() if some]
     return [
         f"  loops (extent, source stride, destination stride): {'; '.join(loops)}",
-        f"  kernel: {f'{arranged.kernel}({choices})' if arranged.kernel else 'runs'}{cast}, "
-        f"{stores} stores",
+        f"  kernel: {arranged.kernel}{choices and f'({choices})'}{cast}, {stores} stores",
         f"  blocks: {plan.block_count}, of {plan.across.block} rows by {plan.along.block} "
         f"items of {arranged.item} bytes",
     ]

@@ -70,7 +70,7 @@ class MoveRecord(NamedTuple):
     destination_offset: int
 
     kernel: int
-    """Rearranges items. Zero where the rows are already contiguous in the source."""
+    """Rearranges items. Zero where the drain can read the rows in the source."""
     direct: int
     """Whether the kernel itself streams blocks of whole aligned lines, without staging them."""
     details: int

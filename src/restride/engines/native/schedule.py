@@ -86,7 +86,7 @@ def schedule(
     is_large = total_bytes >= STREAM_FROM
     streaming = is_large and arranged.contiguous and _writes_runs(arranged)
     prefetches = is_large and _reads_runs(arranged)
-    staged = arranged.contiguous and (streaming or conversion != COPY or arranged.kernel is None)
+    staged = arranged.contiguous and (streaming or conversion != COPY)
     fills_lines = conversion == COPY and _tiles_fill_lines(arranged)
     direct = streaming and fills_lines
 
@@ -119,7 +119,7 @@ def schedule(
     skew = 0
     if is_large and (staged or prefetches):
         strip, piece = _turn(arranged, along, across, segment)
-    elif staged and arranged.kernel:
+    elif staged and arranged.kernel != "runs":
         strip, _ = _turn(arranged, along, across, segment)
     elif _tiles_conflict(arranged):
         skew = arranged.least_across

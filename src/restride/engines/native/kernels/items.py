@@ -6,6 +6,7 @@ from restride.engines.native.conversions import Conversion
 from restride.engines.native.ir import LINE, Function, Value, integer
 from restride.engines.native.kernels.convert import load_converted
 from restride.engines.native.kernels.frame import Frame, copy_bytes, copy_covering
+from restride.engines.native.runtime.symbols import c_call
 
 UNROLL = 4
 
@@ -25,6 +26,14 @@ def converted_items(k: Function, call: Value, *, conversion: Conversion, tabled:
     """Cast into a destination whose runs are too short for vectors."""
     for source, destination in _each_item(k, Frame(k, call), tabled, 1):
         k.store(load_converted(k, source, 1, conversion), destination)
+
+
+def runs(k: Function, call: Value) -> None:
+    """Copy each row with the C library's routine, which is tuned to the processor's caches."""
+    frame = Frame(k, call)
+    start, size = frame.origin * frame.move.item, frame.count * frame.move.item
+    for row in frame.rows():
+        c_call(k, "memcpy", frame.destination(row), frame.source(row) + start, size)
 
 
 def splat(k: Function, call: Value, *, item: int) -> None:

@@ -32,14 +32,14 @@ def arrange(
     stays_inner = inner[1:] == (item, new_item)
 
     if stays_inner and (inner_bytes >= LONG_RUN or not others):
-        return in_rows(None, {}, move, item, inner, others)
+        return in_rows("runs", {}, move, item, inner, others)
     if inner[1:] == (0, new_item) and item in (1, 2, 4, 8) and inner.extent * item >= LINE:
         splat = in_rows("splat", {"item": item}, move, item, inner, others)
         return splat._replace(least_along=LINE // item)
     if move.casts and run < LINE:
         return _scattered("converted_items", {"conversion": conversion}, move, item, loops)
     if stays_inner and run == inner_bytes and (move.casts or run >= 4 * LINE):
-        return in_rows(None, {}, move, item, inner, others)
+        return in_rows("runs", {}, move, item, inner, others)
 
     if stays_inner:
         # The whole axis is one wide item.
