@@ -14,6 +14,7 @@ from tqdm import trange
 
 import restride as rs
 from restride.engines.native import program, schedule
+from restride.engines.native.strategies import chains, parts
 from restride.engines.native.targets import target_for
 from restride.engines.portable import blocks
 from tests.memory import same_bytes, strided_array
@@ -43,6 +44,8 @@ def as_if_large():
         (schedule, "DIRECT_FROM", 0),
         (program, "THREAD_FROM", 1024),
         (program, "PARTITION", 4096),
+        (chains, "CELL", 2048),
+        (parts, "CHAIN_FROM", 0),
         (blocks, "BLOCK", 4096),
         (blocks, "THREAD_FROM", 4096),
     ]:

@@ -109,6 +109,53 @@ def test_four_bit_transposes_are_native(isa):
     assert np.array_equal(flipped, codes[::2] | codes[1::2] << 4)
 
 
+@settings(max_examples=150)
+@given(data=st.data(), dims=st.lists(st.sampled_from([1, 3, 8, 16, 40, 72]), max_size=3))
+def test_packed_relayouts_agree_with_those_of_whole_bytes(native_runs, data, dims):
+    name, bits = data.draw(st.sampled_from([("u4", 4), ("u2", 2), ("pred", 1)]))
+    rng = random.Random(data.draw(st.integers(0, 999)))
+    x, _ = strided_array(rng, dims, rs.ElementType.of(name).dtype)
+    x.view("u1")[...] &= 2**bits - 1
+    first, second = (data.draw(layouts(dims)) for _ in range(2))
+
+    def expected(layout):
+        codes = rs.pack(x, layout).view("u1")[:, None]
+        return np.packbits(codes >> np.arange(bits) & 1, bitorder="little")
+
+    shape = rs.Shape(name, dims, first.replace(element_bits=bits))
+    out, _ = strided_array(rng, dims, x.dtype)
+    with as_if_large(), rs.config(engine="native"):
+        buffer = rs.pack(x, shape)
+        rs.unpack(buffer, shape, out=out)
+        moved = rs.relayout(buffer, shape, second.replace(element_bits=bits))
+        loose = rs.relayout(buffer, shape, second)
+    assert native_runs
+    assert same_bytes(buffer, expected(first))
+    assert same_bytes(out, x)
+    assert same_bytes(moved, expected(second))
+    assert same_bytes(loose, rs.pack(x, second))
+
+
+@pytest.mark.parametrize(
+    ("shape", "target"),
+    [
+        ("u4[1000,1500]{1,0:E(4)}", "{0,1:E(4)}"),
+        ("u4[1000,1500]{1,0:E(4)}", "{1,0:T(8,128)E(4)}"),
+        ("u4[1000,1500]{1,0}", "{1,0:T(8,128)(8,1)E(4)}"),
+        ("u2[1000,1500]{0,1:T(16,16)E(2)}", "{1,0}"),
+        ("pred[1000,1504]{1,0:E(1)}", "{0,1:E(1)}"),
+    ],
+)
+def test_packed_elements_move_in_one_pass(isa, native_runs, shape, target):
+    shape = rs.parse_shape(shape)
+    codes = np.random.default_rng(0).integers(0, 2, shape.dims, "u1")
+    x = codes.view(shape.element_type.dtype)
+    with rs.config(engine="array_api"):
+        buffer, expected = rs.pack(x, shape), rs.pack(x, target)
+    assert same_bytes(rs.relayout(buffer, shape, target), expected)
+    assert len(native_runs) == 1
+
+
 def sparse_buffer(coordinates, values):
     return np.frombuffer(
         np.array(coordinates, "<i8").tobytes() + np.float32(values).tobytes(), "u1"

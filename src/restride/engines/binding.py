@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache
+from itertools import starmap
 from types import ModuleType
 from typing import Any
 
@@ -16,7 +17,7 @@ from restride.forking import import_late
 from restride.plans.encodings import Encoding, PackBits, UnpackBits
 from restride.plans.operands import Operands
 from restride.plans.plan import Plan
-from restride.plans.steps import Reshape
+from restride.plans.steps import Step
 from restride.settings import Settings
 
 
@@ -66,23 +67,46 @@ def _bind_in_two(
 def _bind_encoded(
     plan: Plan, sources: Memory, destinations: Memory, settings: Settings
 ) -> Pass | None:
-    """Bits are packed and unpacked between dense arrays, in a pass of their own."""
-    position = next(i for i, step in enumerate(plan.steps) if isinstance(step, Encoding))
-    step, before, after = plan.steps[position], plan.steps[:position], plan.steps[position + 1 :]
-    if not isinstance(step, PackBits | UnpackBits):
-        return None
-    if sources != _dense(plan.inputs) or not all(isinstance(each, Reshape) for each in before):
-        return _bind_in_two(plan, position, sources, destinations, settings)
-    if destinations != _dense(plan.outputs) or not all(isinstance(each, Reshape) for each in after):
-        return _bind_in_two(plan, position + 1, sources, destinations, settings)
-
-    packs = isinstance(step, PackBits)
-    (elements,) = plan.stages[position + (not packs)]
     engine = None if settings.engine == "array_api" else native_engine()
-    fits = step.bits in (1, 2, 4) and step.bits == value_bits(elements.dtype)
-    if engine is None or not fits or not elements.nbytes:
+    if engine is None or not all(starmap(_is_native_step, plan.steps_with_inputs())):
         return None
-    program: Pass = engine.bits_program(elements, step.bits, packs, settings.isa)
+    if program := _bind_packed(engine, plan, sources, destinations, settings):
+        return program
+    # Between dense arrays bits can always be packed and unpacked, in a pass of their own.
+    position = next(i for i, step in enumerate(plan.steps) if isinstance(step, Encoding))
+    is_ready = position == 0 and sources == _dense(plan.inputs)
+    return _bind_in_two(plan, position + is_ready, sources, destinations, settings)
+
+
+def _is_native_step(step: Step, inputs: Operands) -> bool:
+    if not isinstance(step, PackBits | UnpackBits):
+        return not isinstance(step, Encoding)
+    (elements,) = inputs if isinstance(step, PackBits) else step.results(inputs)
+    fits = step.bits in (1, 2, 4) and step.bits == value_bits(elements.dtype)
+    return fits and elements.nbytes > 0
+
+
+def _bind_packed(
+    engine: ModuleType, plan: Plan, sources: Memory, destinations: Memory, settings: Settings
+) -> Pass | None:
+    """One pass, folded as if the packed ends of the plan held a byte for each element."""
+    unpacks, packs = isinstance(plan.steps[0], UnpackBits), isinstance(plan.steps[-1], PackBits)
+    if (unpacks and sources != _dense(plan.inputs)) or (
+        packs and destinations != _dense(plan.outputs)
+    ):
+        return None
+    loose = Plan(plan.stages[unpacks], plan.steps[unpacks : len(plan.steps) - packs])
+    sources = _dense(loose.inputs) if unpacks else sources
+    destinations = _dense(loose.outputs) if packs else destinations
+    try:
+        moves = fold(loose, sources, destinations)
+    except NeedsTemporaryError:
+        return None
+    packing = (
+        sources[0].nbytes // plan.inputs[0].nbytes,
+        destinations[0].nbytes // plan.outputs[0].nbytes,
+    )
+    program: Pass | None = engine.program_for(moves, 1, 1, settings.isa, packing)
     return program
 
 

@@ -30,13 +30,22 @@ class Strided(NamedTuple):
         return self.repeat * prod(self.dims) * self.dtype.itemsize
 
     @staticmethod
-    def dense(group: Group, major_to_minor: Sequence[int] | None = None) -> "Strided":
-        strides = [0] * len(group.dims)
-        stride = group.dtype.itemsize
-        for axis in reversed(major_to_minor or range(len(strides))):
-            strides[axis] = stride
-            stride *= group.dims[axis] or 1
-        return Strided(group.dims, group.dtype, tuple(strides), group.repeat)
+    def dense(group: Group, order: Sequence[int] | None = None) -> "Strided":
+        strides = dense_strides(group.dims, order or range(len(group.dims)), group.dtype.itemsize)
+        return Strided(group.dims, group.dtype, strides, group.repeat)
+
+
+def dense_strides(dims: Sequence[int], order: Sequence[int], item: int) -> Dims:
+    """`order` lists the axes from major to minor."""
+    strides = [0] * len(dims)
+    for axis in reversed(order):
+        strides[axis] = item
+        item *= dims[axis] or 1
+    return tuple(strides)
+
+
+def major_to_minor(strides: Sequence[int]) -> list[int]:
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
 
 
 Memory = tuple[Strided, ...]

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from restride.engines.moves import Strided
-from restride.files.blocks import layout_of, major_to_minor, runs
+from restride.engines.moves import Strided, major_to_minor
+from restride.files.blocks import layout_of, runs
 from restride.grids import Box
 from restride.plans.operands import Dims, DType, Group
 
@@ -36,7 +36,8 @@ class NpyFile(NamedTuple):
 
     def block_in(self, buffer: Buffer, box: Box) -> NDArray[Any]:
         """The box's items, when `buffer` holds them in the file's order."""
-        dense = Strided.dense(Group(box.extents, self.layout.dtype), major_to_minor(self.layout))
+        order = major_to_minor(self.layout.strides)
+        dense = Strided.dense(Group(box.extents, self.layout.dtype), order)
         return np.ndarray(dense.dims, dense.dtype, buffer, strides=dense.strides)
 
     def read(self, box: Box, buffer: Buffer) -> None:

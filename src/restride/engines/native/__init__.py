@@ -7,14 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from restride.engines.native.compiler import Generator
-from restride.engines.native.program import bits_program, program_for, ragged_program
+from restride.engines.native.program import program_for, ragged_program
 from restride.engines.native.runtime import allocator, entry, survey
 from restride.engines.native.runtime.objects import builtin
 
 __all__ = [
     "aligned_empty",
     "any_within",
-    "bits_program",
     "program_for",
     "ragged_program",
     "row_starts",

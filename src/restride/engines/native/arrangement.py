@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from restride.engines.moves import OPERAND, Loop, Move
+from restride.engines.native.conversions import Conversion
 
 LINE = 64
 SHORT_ROW = 2048
@@ -40,6 +41,16 @@ class Arrangement(NamedTuple):
     """Whatever the addresses above point into, to keep it alive."""
     cost: float = 0
     """Roughly the instructions for each byte."""
+    steps: Sequence["Part"] = ()
+    """What a chain does to each of its cells."""
+
+
+class Part(NamedTuple):
+    """One arranged move of a program."""
+
+    arrangement: Arrangement
+    conversion: Conversion
+    nbytes: int
 
 
 def in_rows(

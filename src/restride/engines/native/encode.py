@@ -1,11 +1,12 @@
 """Write a schedule as the words that the generated code reads."""
 
+import itertools
 from collections.abc import Iterable
-from itertools import chain
 
 from restride.engines.moves import Loop, split_address
 from restride.engines.native.compiler import Generator, compiled
 from restride.engines.native.ir import LINE, WORD_BYTES, size_of
+from restride.engines.native.kernels.chain import chain
 from restride.engines.native.kernels.drain import drain
 from restride.engines.native.kernels.items import converted_items, items, runs, splat
 from restride.engines.native.kernels.pieces import pieces
@@ -18,12 +19,13 @@ from restride.engines.native.records import (
     SpanRecord,
     StreamRecord,
 )
+from restride.engines.native.runtime.walk import scratch_bytes
 from restride.engines.native.schedule import Schedule, Side
 from restride.engines.native.targets import Target
 
 KERNELS: dict[str, Generator] = {
     kernel.__name__: kernel
-    for kernel in (converted_items, items, pieces, runs, shuffle, splat, tile)
+    for kernel in (chain, converted_items, items, pieces, runs, shuffle, splat, tile)
 }
 
 
@@ -38,6 +40,8 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
     across_at = along_at + len(along_loops) * size_of(LoopRecord)
     grid_at = across_at + len(across_loops) * size_of(LoopRecord)
     streams_at = grid_at + len(grid) * size_of(LoopRecord)
+    steps_at = streams_at + len(streams) * size_of(StreamRecord)
+    steps = [encode(step, 1, target) for step in plan.steps]
 
     kernel = drainer = pitch = 0
     source_unit = destination_unit = 1
@@ -56,7 +60,7 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
     ahead = segments * (len(streams) or along.longest) if plan.prefetches else 0
 
     record = MoveRecord(
-        size=streams_at + len(streams) * size_of(StreamRecord),
+        size=steps_at + sum([step.size for step, _ in steps]),
         block_count=plan.block_count,
         grid=grid_at,
         grid_count=len(grid),
@@ -87,17 +91,20 @@ def encode(plan: Schedule, source_count: int, target: Target) -> tuple[MoveRecor
         across_step=arranged.across[0].source if arranged.across and not streams else 0,
         streams=streams_at,
         stream_count=len(streams),
+        steps=steps_at,
         table_bytes=_lines(max(across.longest, 0 if streams else along.longest) * WORD_BYTES),
         queue_bytes=_lines((plan.strip + 1) * size_of(SpanRecord)),
         prefetch_bytes=_lines((ahead + 1) * size_of(SpanRecord)),
         staging_bytes=_lines(plan.strip * pitch),
+        kernel_bytes=max([arranged.details + scratch_bytes(step) for step, _ in steps], default=0),
     )
     sides = (
         _side(along, along_at, along_loops, *_source_run(plan)),
         _side(across, across_at, across_loops, _destination_run(plan, pitch), 1),
     )
-    parts: Iterable[tuple[int, ...]] = record, *sides, *along_loops, *across_loops, *grid, *streams
-    return record, list(chain.from_iterable(parts))
+    parts: list[Iterable[int]] = [record, *sides, *along_loops, *across_loops, *grid, *streams]
+    parts += [words for _, words in steps]
+    return record, [*itertools.chain.from_iterable(parts)]
 
 
 def _loop(loop: Loop) -> LoopRecord:

@@ -1,26 +1,25 @@
 """Programs: the moves of one pass, ready to run on any operands that lie the same way."""
 
-import ctypes
 from array import array
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from restride.engines.moves import OPERAND, Loop, Move, merged
-from restride.engines.native.arrangement import Arrangement, Stream, constant_at
+from restride.engines.moves import OPERAND, Move
+from restride.engines.native.arrangement import Part
 from restride.engines.native.compiler import compiled
-from restride.engines.native.conversions import COPY, PACKED, Conversion, Scalar, conversion_between
+from restride.engines.native.conversions import COPY
 from restride.engines.native.encode import encode
 from restride.engines.native.records import ProgramRecord
 from restride.engines.native.runtime import entry, pool
 from restride.engines.native.runtime.objects import builtin
 from restride.engines.native.runtime.walk import scratch_bytes
 from restride.engines.native.schedule import Schedule, schedule
+from restride.engines.native.strategies.bits import Packing, packed_parts
 from restride.engines.native.strategies.joins import arrange_together, pieces
-from restride.engines.native.strategies.single import arrange
+from restride.engines.native.strategies.parts import parts_for
 from restride.engines.native.targets import Target, target_for
 from restride.engines.passes import Host, Pass
-from restride.plans.operands import Group
 from restride.settings import Isa
 from restride.shapes import partition
 
@@ -41,14 +40,6 @@ _is_first_call = partial(next, iter([True]), False)
 @cache
 def _own_launcher() -> int:
     return compiled(pool.launch)
-
-
-class Part(NamedTuple):
-    """One arranged move of a program."""
-
-    arrangement: Arrangement
-    conversion: Conversion
-    nbytes: int
 
 
 class Program(Pass):
@@ -105,44 +96,27 @@ class Program(Pass):
 
 
 def program_for(
-    moves: Sequence[Move], source_count: int, destination_count: int, isa: Isa
+    moves: Sequence[Move],
+    source_count: int,
+    destination_count: int,
+    isa: Isa,
+    packing: tuple[int, int] | None = None,
 ) -> Program | None:
-    """None where the kernels lack one of the casts."""
+    """None where the kernels lack one of the casts, or a move would cut through packed bytes.
+
+    `packing` holds the fields of a `Packing`.
+    """
     target = target_for(isa)
-    if together := arrange_together(moves, target):
+    if packing is None and (together := arrange_together(moves, target)):
         parts = [Part(together, COPY, sum([move.nbytes for move in moves]))]
-    else:
-        parts = [part for move in moves if (part := _part(move, target))]
-        if len(parts) < len(moves):
+        return Program(parts, source_count, destination_count, target)
+    parts = []
+    for move in moves:
+        some = packed_parts(move, Packing(*packing), target) if packing else parts_for(move, target)
+        if some is None:
             return None
+        parts += some
     return Program(parts, source_count, destination_count, target)
-
-
-def _part(move: Move, target: Target) -> Part | None:
-    old, new, nbytes = move.source_dtype, move.destination_dtype, move.nbytes
-    conversion = conversion_between(old, new, target) if move.casts else COPY
-    if conversion is None:
-        return None
-    sizes = old.itemsize, new.itemsize
-    if move.casts and old.kind == "c":
-        sizes = old.itemsize // 2, new.itemsize // 2
-        move = move._replace(loops=merged([*move.loops, Loop(2, *sizes)]))
-    if move.constant is None:
-        return Part(arrange(move, *sizes, conversion, target), conversion, nbytes)
-    constant = ctypes.create_string_buffer(move.constant)
-    move = move._replace(source=constant_at(ctypes.addressof(constant)))
-    arranged = arrange(move, *sizes, conversion, target)
-    return Part(arranged._replace(memory=(arranged.memory, constant)), conversion, nbytes)
-
-
-def bits_program(elements: Group, bits: int, packs: bool, isa: Isa) -> Program:
-    """Packs dense one-byte elements into `bits` bits each, or unpacks them."""
-    loose = Scalar("bool" if elements.dtype.kind == "b" else "loose", 8 // bits)
-    conversion = Conversion(loose, PACKED) if packs else Conversion(PACKED, loose)
-    old, new = conversion.source.size, conversion.destination.size
-    loop = Loop(elements.nbytes // loose.size, old, new)
-    arranged = Arrangement("runs", {}, 0, 0, old, [loop], [], streams=[Stream(0, old)])
-    return Program([Part(arranged, conversion, loop.extent * new)], 1, 1, target_for(isa))
 
 
 def ragged_program(count: int, rows: int, row_bytes: int, isa: Isa) -> Program:
@@ -161,6 +135,11 @@ def _explained(plan: Schedule) -> list[str]:
     cast = "" if plan.conversion in (None, COPY) else f", casting {plan.conversion}"
     groups = {"outer": plan.outer, "across": plan.across.loops, "along": plan.along.loops}
     loops = [f"{name} {' '.join(map(str, some[::-1]))}" for name, some in groups.items() if some]
+    if plan.steps:
+        cells = (
+            f"  {plan.block_count} cells, each taken through the cache in {len(plan.steps)} steps:"
+        )
+        return [cells, *[f"  {line}" for step in plan.steps for line in _explained(step)]]
     return [
         f"  loops (extent, source stride, destination stride): {'; '.join(loops)}",
         f"  kernel: {arranged.kernel}{choices and f'({choices})'}{cast}, {stores} stores",

@@ -58,7 +58,7 @@ class SideRecord(NamedTuple):
 
 
 class MoveRecord(NamedTuple):
-    """Followed by the along side, the across side, their loops, the grid and the streams."""
+    """Followed by the along side, the across side, their loops, the grid, streams and steps."""
 
     size: int
     block_count: int
@@ -103,11 +103,15 @@ class MoveRecord(NamedTuple):
     across_step: int
     streams: int
     stream_count: int
+    steps: int
+    """Where a chain's own moves start. They end with this move."""
 
     table_bytes: int
     queue_bytes: int
     prefetch_bytes: int
     staging_bytes: int
+    kernel_bytes: int
+    """Scratch for the kernel's own use."""
 
 
 class StreamRecord(NamedTuple):

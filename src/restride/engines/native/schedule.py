@@ -60,6 +60,7 @@ class Schedule(NamedTuple):
     skew: int
     strip: int
     piece: int
+    steps: Sequence["Schedule"]
 
     @property
     def block_count(self) -> int:
@@ -138,6 +139,11 @@ def schedule(
         skew=skew,
         strip=strip,
         piece=piece,
+        # Only the last step writes to memory.
+        steps=[
+            schedule(*step[:2], total_bytes * (step is arranged.steps[-1]), CACHED_BLOCK)
+            for step in arranged.steps
+        ],
     )
 
 

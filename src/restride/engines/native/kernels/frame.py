@@ -15,6 +15,7 @@ class CallRecord(NamedTuple):
     destination_rows: int
     destination_step: int
     streaming: int
+    scratch: int
     along_begin: int
     along_end: int
     across_begin: int

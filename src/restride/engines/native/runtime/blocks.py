@@ -1,10 +1,23 @@
 """Find a block of a move from its number, and tabulate its rows."""
 
 from restride.engines.native.compiler import compiled
-from restride.engines.native.ir import WORD, Function, Record, Value, Words, size_of, vector
+from restride.engines.native.ir import (
+    WORD,
+    WORD_BYTES,
+    Function,
+    Record,
+    Value,
+    Words,
+    size_of,
+    vector,
+)
 from restride.engines.native.records import BlockRecord, LoopRecord, MoveRecord, SideRecord
 
 COUNT_BITS = 20
+PATTERN = 128
+SOURCE_FIELD, DESTINATION_FIELD = map(LoopRecord._fields.index, ("source", "destination"))
+OPERAND_FIELD = LoopRecord._fields.index("source_operand") - SOURCE_FIELD
+"""How far a side's step between operands lies beyond its stride."""
 
 
 def sides(move: Record) -> tuple[Record, Record]:
@@ -24,15 +37,16 @@ def place_block(k: Function, address: Value, operands: Value, number: Value) -> 
     destination = destinations[position.destination_operand] + move.destination_offset
     destination += position.destination
 
-    def refresh(side: Record, begin: Value, count: Value, key: str, *tables: Value | int) -> Value:
+    def refresh(side: Record, begin: Value, count: Value, key: str, *tables: Value) -> Value:
         """Make the tables hold these entries, up to whole periods, whose number is returned."""
         first = begin % side.period
         wanted, held = first << COUNT_BITS | count, getattr(block, key)
         with k.when((held >> COUNT_BITS != first) | (held < wanted)):
             setattr(block, key, wanted)
             loops = move.address + side.loops, side.loop_count
-            operand_lists = sources.address, destinations.address
-            k.call(compiled(tabulate), *loops, first, count, *operand_lists, *tables)
+            ends = (SOURCE_FIELD, sources.address), (DESTINATION_FIELD, destinations.address)
+            for end, table in zip(ends, tables, strict=False):
+                k.call(compiled(tabulate), *loops, *end, first, count, table)
         return begin // side.period
 
     begin, end = _bounds(k, across, position.across_block, k.constant(0))
@@ -48,7 +62,7 @@ def place_block(k: Function, address: Value, operands: Value, number: Value) -> 
     block.along_begin, block.along_count, block.overlap = begin, end - begin + overlap, overlap
     block.destination = destination + begin * move.destination_step
     with k.when(along.loop_count > 0):
-        periods = refresh(along, begin, block.along_count, "along_key", block.along_offsets, 0)
+        periods = refresh(along, begin, block.along_count, "along_key", block.along_offsets)
         block.source += periods * along.period_source
 
 
@@ -56,32 +70,55 @@ def tabulate(
     k: Function,
     loops: Value,
     loop_count: Value,
+    field: Value,
+    operands: Value,
     first: Value,
     count: Value,
-    sources: Value,
-    destinations: Value,
-    source_table: Value,
-    destination_table: Value,
+    table: Value,
 ) -> None:
-    """Write the offsets of `count` successive indices of some loops."""
-    inner = Record(LoopRecord, loops)
-    done = k.variable(0)
+    """Write the offsets of `count` successive indices of some loops, on one side of the move.
+
+    `field` is the number of that side's stride in a `LoopRecord`.
+    """
+
+    def steps(record: Value) -> tuple[Value, Value]:
+        return Words(record)[field], Words(record)[field + OPERAND_FIELD]
+
+    # Finding a position takes divisions, so short inner loops are listed once, as a pattern.
+    pattern, size = Words(k.stack(PATTERN * WORD_BYTES)), k.variable(1)
+    rest, left = k.variable(loops), k.variable(loop_count)
+    pattern[0] = 0
+
+    def is_short() -> Value:
+        fits = size.value * Record(LoopRecord, rest.value).extent <= k.minimum(count, PATTERN)
+        return fits & (left.value > 1) & (steps(rest.value)[1] == 0)
+
+    for _ in k.while_(is_short):
+        grown, (step, _) = size.value * Record(LoopRecord, rest.value).extent, steps(rest.value)
+        for entry in k.range(size.value, grown):
+            pattern[entry] = pattern[entry - size.value] + step
+        size.value, rest.value, left.value = grown, rest.value + size_of(LoopRecord), left.value - 1
+
+    run, done = size.value * Record(LoopRecord, rest.value).extent, k.variable(0)
+    step, operand_step = steps(rest.value)
     for _ in k.while_(lambda: done.value < count):
         index = first + done.value
-        position = _position(k, loops, loop_count, index)
-        end = k.minimum(count, done.value + inner.extent - index % inner.extent)
-        for name, operands, table in (
-            ("source", Words(sources), Words(source_table)),
-            ("destination", Words(destinations), Words(destination_table)),
-        ):
-            with k.when(table.address != 0):
-                step, operand_step = getattr(inner, name), getattr(inner, f"{name}_operand")
-                offset = k.variable(getattr(position, name) - operands[0])
-                operand = k.variable(getattr(position, f"{name}_operand"))
-                for entry in k.range(done.value, end):
-                    table[entry] = operands[operand.value] + offset.value
-                    offset.value += step
-                    operand.value += operand_step
+        position = _position(k, rest.value, left.value, index // size.value)
+        offset, operand = map(k.variable, steps(position.address))
+        offset.value -= Words(operands)[0]
+        phase, end = (
+            k.variable(index % size.value),
+            k.minimum(count, done.value + run - index % run),
+        )
+        for entry in k.range(done.value, end):
+            Words(table)[entry] = (
+                Words(operands)[operand.value] + offset.value + pattern[phase.value]
+            )
+            phase.value += 1
+            with k.when(phase.value == size.value):
+                phase.value = 0
+                offset.value += step
+                operand.value += operand_step
         done.value = end
 
 

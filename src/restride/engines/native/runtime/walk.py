@@ -16,7 +16,8 @@ EVERYTHING = 1 << 62
 
 
 def scratch_bytes(move: MoveRecord) -> int:
-    return 7 * move.table_bytes + 2 * (move.queue_bytes + move.staging_bytes) + move.prefetch_bytes
+    pairs = 2 * (move.queue_bytes + move.staging_bytes)
+    return 7 * move.table_bytes + pairs + move.prefetch_bytes + move.kernel_bytes
 
 
 def walk(
@@ -48,6 +49,7 @@ def walk(
         for row in k.range(0, move.strip):
             staging_rows[row] = row * move.pitch
     call = Record(CallRecord, k.stack(size_of(CallRecord)))
+    call.scratch = take(move.kernel_bytes)
 
     def run_strip(block: Record, row: Value, prefetch_quota: Value) -> None:
         end = k.minimum(row + move.strip, block.across_count)

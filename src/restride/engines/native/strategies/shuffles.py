@@ -59,6 +59,9 @@ def shuffle(
             # Setting out on a row costs as much as two periods. Far steps defeat prefetching.
             is_far = abs(inner.source) > 2 * max(LINE, unit * len(origins))
             overhead = 3 * pattern.period / inner.extent + is_far
+            # Measured against tiles: many terms cost more than their count, narrow vectors less.
+            weight = (1.5 if pattern.terms <= 4 else 3) + overhead
+            weight *= (permute.width / LINE) ** 0.25
             fits = pattern.vectors * pattern.terms <= HELD_TERMS and len(set(steps)) == 1
             together = pattern.vectors if fits else 1
             choices = {"permute": permute, "terms": pattern.terms, "together": together}
@@ -67,7 +70,7 @@ def shuffle(
                 least_along=pattern.period,
                 details=pattern.address,
                 memory=pattern,
-                cost=pattern.cost * (1.5 + overhead),
+                cost=pattern.cost * weight,
             )
     return None
 

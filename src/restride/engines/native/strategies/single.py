@@ -13,6 +13,7 @@ from restride.engines.native.arrangement import (
     is_table,
 )
 from restride.engines.native.conversions import Conversion
+from restride.engines.native.strategies.patterns import MAX_TERMS
 from restride.engines.native.strategies.shuffles import shuffles
 from restride.engines.native.strategies.tiles import GOOD_ENOUGH, tiled
 from restride.engines.native.targets import Target
@@ -49,7 +50,7 @@ def arrange(
     if run == new_item:
         return _scattered("items", choices, move, item, loops)
     best = tiled(move, item, new_item, loops, choices, target)
-    if best.cost <= GOOD_ENOUGH:
+    if best.cost <= GOOD_ENOUGH and prod([loop.extent for loop in best.along]) > MAX_TERMS:
         return best
     return min([best, *shuffles(move, item, new_item, loops, target)], key=lambda way: way.cost)
 

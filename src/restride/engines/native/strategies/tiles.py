@@ -10,6 +10,8 @@ from restride.engines.native.targets import Target
 PLAIN = 1, 2, 4, 8, 16
 LONG_SIDE = 4096
 """Bytes beyond which a side gains nothing from further loops."""
+ROW_COST = 3
+"""The instructions that it takes to tabulate a row."""
 GOOD_ENOUGH = 0.14
 """At this cost a kernel keeps up with memory."""
 
@@ -30,6 +32,9 @@ def tiled(
     if len(along) == 1 and not across and not is_table(along[0].source):
         strided = in_rows("items", {**choices, "tabled": False}, move, item, along[0], rest)
         return strided._replace(cost=cost)
+    totals = [prod([loop.extent for loop in side]) for side in (along, across)]
+    row_cost = ROW_COST / (totals[0] * item)
+    cost += row_cost
     tabled = {**choices, "tabled": True}
     best = Arrangement("items", tabled, source, destination, item, along, across, rest, cost=cost)
     spacing = across[0].source if across else 0
@@ -39,13 +44,13 @@ def tiled(
     if not (is_plain or (is_odd and target.permutes)):
         return best
 
-    totals = [prod([loop.extent for loop in side]) for side in (along, across)]
     rows, columns = (floor_power(min(total, LINE // item)) for total in totals)
     waste = (totals[0] + -totals[0] % rows) * (totals[1] + -totals[1] % columns) / prod(totals)
     moves = 1 if is_plain else 3
     cost = waste / item * ((moves + rows.bit_length() / 2) / columns + moves / rows)
     if min(rows, columns) * item >= LINE // 2:
         cost = min(cost, GOOD_ENOUGH)
+    cost += row_cost
     if cost >= best.cost:
         return best
     choices = {"item": item, "spacing": spacing, "along": rows, "across": columns}
