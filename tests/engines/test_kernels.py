@@ -8,7 +8,7 @@ import restride as rs
 from restride.engines.native import compiler, encode
 from restride.engines.native.conversions import COPY, Conversion, Scalar
 from restride.engines.native.kernels.drain import drain
-from restride.engines.native.runtime import entry, job, pool, walk
+from restride.engines.native.runtime import blocks, entry, job, pool, walk
 from restride.engines.native.targets import AARCH64, target_for
 from tests.memory import fenced_bytes, same_bytes
 
@@ -32,6 +32,7 @@ def random_array(shape, dtype):
         ((2,) * 21, "f8", lambda x: x.T, "tile"),
         ((2100, 2200, 3), "u1", lambda x: x.transpose(1, 0, 2), "tile"),
         ((3000, 5000), "u2", lambda x: x[:, ::2].T, "tile"),
+        ((1000000, 13), "u1", lambda x: x.T, "tile"),
         ((2100, 2200, 3), "u1", lambda x: x.transpose(2, 0, 1), "shuffle"),
         ((3, 2100, 2200), "u1", lambda x: x.transpose(1, 2, 0), "shuffle"),
         ((2100, 2200, 3), "u1", lambda x: x[..., ::-1], "shuffle"),
@@ -48,6 +49,14 @@ def test_large_moves(native_runs, shape, dtype, view, kernel, offset):
     assert same_bytes(out, x)
     (plan,) = native_runs[0].schedules
     assert (plan.arrangement.kernel, plan.streaming) == (kernel, True)
+
+
+@needs_shuffles
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_short_loops_that_both_sides_want_take_two_steps(native_runs, dtype):
+    x = random_array((1501, 5, 5, 9, 5, 2, 3), "u1").transpose(2, 4, 3, 6, 1, 0, 5)
+    assert same_bytes(rs.copy(x, dtype=dtype), x.astype(dtype))
+    assert {len(plan.steps) for plan in native_runs[0].schedules} == {2}
 
 
 @needs_shuffles
@@ -86,15 +95,19 @@ TO_HALF = Conversion(Scalar("float", 4), Scalar("float", 2))
     [
         (encode.tile, {"item": 1, "spacing": 1, "along": 64, "across": 64}, "zip1"),
         (encode.tile, {"item": 4, "spacing": 4, "along": 16, "across": 16}, "stnp"),
+        (encode.tile, {"item": 2, "spacing": 2, "along": 32, "across": 8}, "zip1"),
         (encode.tile, {"item": 3, "spacing": 3, "along": 16, "across": 16}, "tbl"),
         (encode.shuffle, {"permute": AARCH64.permutes[0], "terms": 3, "together": 3}, "tbl"),
         (encode.items, {"grain": 8, "exact": False, "tabled": True}, "ldr"),
         (encode.converted_items, {"conversion": TO_HALF, "tabled": False}, "fcvt"),
         (encode.splat, {"item": 2}, "ld1r"),
+        (encode.runs, {}, "blr"),
+        (encode.chain, {}, "blr"),
         (encode.pieces, {}, "prfm"),
         (drain, {"conversion": COPY, "streaming": True}, "stnp"),
         (drain, {"conversion": TO_HALF, "streaming": False}, "fcvtn"),
         (walk.walk, {}, "prfm"),
+        (blocks.tabulate, {}, "udiv"),
         (job.work, {}, "blr"),
         (pool.launch, {}, "blr"),
         (pool.serve, {}, "ldar"),

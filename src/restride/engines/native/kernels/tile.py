@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
+from restride.engines.native.arrangement import LANE
 from restride.engines.native.ir import BYTE, LINE, Function, Number, Value, Words, integer, vector
 from restride.engines.native.kernels.frame import Frame
-
-LANE = 16
-"""Interleaving within this many bytes is one cheap instruction on every target."""
 
 
 def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, across: int) -> None:
@@ -17,6 +15,9 @@ def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, acros
     frame = Frame(k, call)
     streaming, skew = frame.call.streaming != 0, frame.move.skew
     segment = k.minimum(frame.move.segment, frame.end_row - frame.first_row)
+
+    is_narrow = across < along and across * _slot(item) <= LANE
+    transposed = _side_by_side if is_narrow else _in_squares
 
     def store(rows: list[tuple[Value, Value]]) -> None:
         if along * item != LINE:
@@ -37,11 +38,11 @@ def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, acros
                 row.value = k.select(row.value + skew < segment, row.value + skew, 0)
                 source = frame.source(top)
                 offsets, place = frame.along_offsets.after(column), column * item
-                for rows in _transposed(k, source, offsets, item, spacing, along, across):
+                for rows in transposed(k, source, offsets, item, spacing, along, across):
                     store([(frame.destination(top + line) + place, value) for line, value in rows])
 
 
-def _transposed(
+def _in_squares(
     k: Function, source: Value, offsets: Words, item: int, spacing: int, along: int, across: int
 ) -> Iterator[list[tuple[Number, Value]]]:
     """Yield a tile's numbered rows: transpose the squares that fit a lane, then their grid."""
@@ -73,6 +74,21 @@ def _transposed(
         ]
         rows = _recut(k, _interleave(parts, side * slot, width), along * slot)
         yield [(line + square * side, value) for square, value in enumerate(rows)]
+
+
+def _side_by_side(
+    k: Function, source: Value, offsets: Words, item: int, spacing: int, along: int, across: int
+) -> Iterator[list[tuple[Number, Value]]]:
+    """Yield the rows of a tile one square wide: fill vectors with its squares, and transpose all."""
+    slot = _slot(item)
+    width = across * slot
+    # Whole words can be inserted straight from memory.
+    words = vector(integer(min(width, 4)), max(1, width // 4))
+    lines = [_in_slots(k, source + offsets[line], across, item, spacing) for line in range(along)]
+    lines = [line.view(words) for line in lines]
+    filled = [k.concatenate(lines[line::across]) for line in range(across)]
+    filled = [value.view(vector(BYTE, along * slot)) for value in filled]
+    yield list(enumerate(_interleave(filled, slot, width)))
 
 
 def _slot(item: int) -> int:

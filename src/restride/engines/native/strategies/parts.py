@@ -12,6 +12,8 @@ from restride.engines.native.targets import Target
 
 CHAIN_FROM = 8 << 20
 """A smaller move is in the cache already, where one awkward step is as fast as two good ones."""
+CAST_CHAIN_FROM = 64 << 10
+"""A cast passes through a buffer in any case."""
 CHAIN_COST = 0.2
 
 
@@ -53,4 +55,5 @@ def part_for(move: Move, conversion: Conversion, target: Target) -> Part:
 
 def _can_chain(move: Move) -> bool:
     spans_operands = any(is_table(stride) for loop in move.loops for stride in loop[1:])
-    return move.nbytes >= CHAIN_FROM and move.constant is None and not spans_operands
+    least = min(CHAIN_FROM, CAST_CHAIN_FROM) if move.casts else CHAIN_FROM
+    return move.nbytes >= least and move.constant is None and not spans_operands

@@ -11,6 +11,7 @@ from restride.engines.native.arrangement import (
     in_rows,
     is_table,
 )
+from restride.engines.native.schedule import STREAM_FROM
 from restride.engines.native.strategies.patterns import Cell, pattern_for
 from restride.engines.native.targets import Target
 
@@ -58,9 +59,11 @@ def shuffle(
         if pattern := pattern_for(cell, permute, min(inner.extent, 2 * LINE)):
             # Setting out on a row costs as much as two periods. Far steps defeat prefetching.
             is_far = abs(inner.source) > 2 * max(LINE, unit * len(origins))
-            overhead = 3 * pattern.period / inner.extent + is_far
+            overhead = 3 * pattern.period / inner.extent + is_far * (
+                8 if move.nbytes >= STREAM_FROM else 1
+            )
             # Measured against tiles: many terms cost more than their count, narrow vectors less.
-            weight = (1.5 if pattern.terms <= 4 else 3) + overhead
+            weight = (1.5 if pattern.terms <= 5 else 3) + overhead
             weight *= (permute.width / LINE) ** 0.25
             fits = pattern.vectors * pattern.terms <= HELD_TERMS and len(set(steps)) == 1
             together = pattern.vectors if fits else 1

@@ -20,6 +20,7 @@ from restride.engines.native.targets import Target
 
 LONG_RUN = 1024
 """Contiguous bytes from which a run needs no tiling around it."""
+SPAN_COST = 32
 
 
 def arrange(
@@ -50,9 +51,18 @@ def arrange(
     if run == new_item:
         return _scattered("items", choices, move, item, loops)
     best = tiled(move, item, new_item, loops, choices, target)
-    if best.cost <= GOOD_ENOUGH and prod([loop.extent for loop in best.along]) > MAX_TERMS:
-        return best
-    return min([best, *shuffles(move, item, new_item, loops, target)], key=lambda way: way.cost)
+    ways = [best]
+    if best.cost > GOOD_ENOUGH or prod([loop.extent for loop in best.along]) <= MAX_TERMS:
+        ways += shuffles(move, item, new_item, loops, target)
+    return min(map(_with_spans, ways) if move.casts else ways, key=lambda way: way.cost)
+
+
+def _with_spans(way: Arrangement) -> Arrangement:
+    """Add the cost of draining rows one by one, unless they follow each other."""
+    length = prod([loop.extent for loop in way.along])
+    if not way.across or way.across[0].destination == length * way.along[0].destination:
+        return way
+    return way._replace(cost=way.cost + SPAN_COST / (length * way.item))
 
 
 def _scattered(

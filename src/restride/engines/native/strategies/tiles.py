@@ -4,7 +4,14 @@ from math import prod
 from typing import Any
 
 from restride.engines.moves import OPERAND, Loop, Move
-from restride.engines.native.arrangement import LINE, Arrangement, floor_power, in_rows, is_table
+from restride.engines.native.arrangement import (
+    LANE,
+    LINE,
+    Arrangement,
+    floor_power,
+    in_rows,
+    is_table,
+)
 from restride.engines.native.targets import Target
 
 PLAIN = 1, 2, 4, 8, 16
@@ -48,7 +55,9 @@ def tiled(
     waste = (totals[0] + -totals[0] % rows) * (totals[1] + -totals[1] % columns) / prod(totals)
     moves = 1 if is_plain else 3
     cost = waste / item * ((moves + rows.bit_length() / 2) / columns + moves / rows)
-    if min(rows, columns) * item >= LINE // 2:
+    if columns < rows and columns * item <= LANE:
+        cost = waste / item * ((moves + 0.5) / columns + (moves + columns.bit_length() - 1) / rows)
+    elif min(rows, columns) * item >= LINE // 2:
         cost = min(cost, GOOD_ENOUGH)
     cost += row_cost
     if cost >= best.cost:
