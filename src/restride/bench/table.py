@@ -27,7 +27,7 @@ def summary(measurements: Sequence[Measurement]) -> str:
 
 
 def _line(name: str, cells: Sequence[str]) -> str:
-    return f"{name:<{NAME_WIDTH}}" + "".join(f"{cell:>10}" for cell in cells)
+    return f"{name:<{NAME_WIDTH}}" + "".join(f" {cell:>9}" for cell in cells)
 
 
 def _ratio(ratio: float | None) -> str:

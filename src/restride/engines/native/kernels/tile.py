@@ -79,7 +79,7 @@ def _in_squares(
 def _side_by_side(
     k: Function, source: Value, offsets: Words, item: int, spacing: int, along: int, across: int
 ) -> Iterator[list[tuple[Number, Value]]]:
-    """Yield the rows of a tile one square wide: fill vectors with its squares, and transpose all."""
+    """Yield the rows of a tile one square wide. Its squares share vectors, and turn together."""
     slot = _slot(item)
     width = across * slot
     # Whole words can be inserted straight from memory.
