@@ -181,6 +181,32 @@ def test_short_writes_are_finished(monkeypatch):
     assert Path("out.npy").read_bytes() == saved(VALUES)
 
 
+def test_many_runs_take_no_call_from_python(monkeypatch):
+    x = np.arange(3000 * 2000, dtype="i4").reshape(3000, 2000)
+    np.save("big.npy", x)
+    calls, read = [], os.preadv
+    monkeypatch.setattr(os, "preadv", lambda *run: calls.append(run) or read(*run))
+    rs.convert("big.npy", "out.npy", (1, 0), memory="8MB")
+    assert np.array_equal(np.load("out.npy"), x.T)
+    assert len(calls) < 500
+
+
+def test_a_source_that_shrinks_meanwhile(monkeypatch):
+    np.save("big.npy", np.ones((3000, 2000), "i4"))
+    monkeypatch.setattr(NpyFile, "write", lambda *_: os.truncate("big.npy", 20_000_001))
+    with pytest.raises(ValueError, match="truncated while in use"):
+        rs.convert("big.npy", "out.npy", (1, 0), memory="8MB")
+    assert not Path("out.npy").exists()
+
+
+def test_a_replacement_reaches_the_disk_first(monkeypatch):
+    Path("out.npy").write_text("precious")
+    seen = []
+    monkeypatch.setattr(os, "fsync", lambda _: seen.append(Path("out.npy").read_bytes()))
+    rs.convert("in.npy", "out.npy", overwrite=True)
+    assert seen == [b"precious"]
+
+
 def test_a_file_that_appears_meanwhile_is_kept(monkeypatch):
     monkeypatch.setattr(NpyFile, "write", lambda *_: Path("out.npy").write_text("precious"))
     with pytest.raises(FileExistsError):

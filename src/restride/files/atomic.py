@@ -21,6 +21,9 @@ def whole_or_absent(path: Path, overwrite: bool) -> Iterator[Path]:
         yield temporary
         if overwrite:
             if target.exists():
+                # Or a power cut could lose the old contents before the new ones reach the disk.
+                with temporary.open("r+b") as file:
+                    os.fsync(file)
                 temporary.chmod(target.stat().st_mode)
             temporary.replace(target)
         else:

@@ -17,7 +17,7 @@ WRITE_BIAS = 4
 class Runs(NamedTuple):
     """The bytes of a block, in the order in which they lie, from the lowest of them."""
 
-    starts: list[int]
+    starts: NDArray[np.int64]
     length: int
 
 
@@ -37,7 +37,7 @@ def runs(array: Strided, extents: Dims, gap: int = 0) -> Runs:
             length += (extents[axis] - 1) * stride
         else:
             starts = np.add.outer(np.arange(extents[axis]) * stride, starts).ravel()
-    return Runs(starts.tolist(), length)
+    return Runs(starts, length)
 
 
 def layout_of(array: NDArray[Any]) -> Strided:

@@ -1,25 +1,33 @@
 """Rewrite a `.npy` file within a memory budget."""
 
 import os
+from itertools import cycle
 from math import prod
+from operator import add
 from pathlib import Path
 from typing import Any, Literal
 
-from restride.adapters.ndarray import empty_bytes
+import numpy as np
+from numpy.typing import NDArray
+
+from restride.engines.moves import major_to_minor
 from restride.files.atomic import whole_or_absent
 from restride.files.blocks import blocks
-from restride.files.npy import NpyFile, check_storable, create_npy, open_npy
+from restride.files.npy import Buffer, NpyFile, check_storable, create_npy, open_npy
 from restride.files.sizes import byte_count
 from restride.forking import import_late
+from restride.grids import Box, grid, long_runs
 from restride.plans.axes import AxesLike, as_axes
 from restride.plans.casting import Casting, check_casts, common_dtype
 from restride.plans.operands import Group
 from restride.plans.transposes import Transpose
 from restride.public.transposes import copy
+from restride.settings import config
 
 DEFAULT_MEMORY = "256MB"
 LEAST_MEMORY = 1000
 """A smaller budget is a number whose unit was forgotten."""
+SLAB = 4 << 20
 FEWEST_BLOCKS = 8
 SMALLEST_BLOCK = 16 << 20
 """Even within a larger budget a file is cut this finely, so that reads and writes overlap."""
@@ -62,7 +70,7 @@ def convert(
         dtype = items.dtype if dtype is None else common_dtype((items,), dtype)
         check_storable(dtype)
         check_casts((items,), dtype, casting)
-        if budget < (least := max(LEAST_MEMORY, items.dtype.itemsize + dtype.itemsize)):
+        if budget < (least := max(LEAST_MEMORY, items.dtype.itemsize + 2 * dtype.itemsize)):
             raise ValueError(
                 f"memory of {budget} bytes is too little; allow at least {least}, "
                 f"or give a unit as in {DEFAULT_MEMORY}"
@@ -76,12 +84,15 @@ def convert(
 
 
 def _copy_items(old: NpyFile, new: NpyFile, budget: int, progress: bool | None) -> None:
-    """One buffer is read into while the other is written from."""
+    """One block is assembled while the one before it is written."""
     old_size, new_size = old.layout.dtype.itemsize, new.layout.dtype.itemsize
     count = prod(old.layout.dims)
+    slab_items = max(1, min(SLAB // old_size, budget // (8 * old_size + 2 * new_size), count))
+    incoming = np.empty(slab_items * old_size, np.uint8)
     enough = max(count // FEWEST_BLOCKS, SMALLEST_BLOCK // new_size, 1)
-    most_items = min(budget // (old_size + new_size), enough, count)
-    incoming, outgoing = empty_bytes(most_items * old_size), empty_bytes(most_items * new_size)
+    most_items = min((budget - incoming.size) // (2 * new_size), enough, count)
+    # Zeroed, because a record's gaps must not show stale memory.
+    buffers = cycle([np.zeros(most_items * new_size, np.uint8) for _ in range(2)])
 
     bar = import_late("tqdm").tqdm(
         total=new.layout.nbytes,
@@ -90,12 +101,26 @@ def _copy_items(old: NpyFile, new: NpyFile, budget: int, progress: bool | None) 
         disable=None if progress is None else not progress,
     )
     with bar, import_late("concurrent.futures.thread").ThreadPoolExecutor(1) as writer:
-        writing = writer.submit(outgoing.fill, 0)  # A record's gaps must not show stale memory.
-        for box in blocks(old.layout, new.layout, most_items):
-            old.read(box, incoming)
-            writing.result()
+        writing = None
+        for box, outgoing in zip(blocks(old.layout, new.layout, most_items), buffers, strict=False):
             block = new.block_in(outgoing, box)
-            copy(old.block_in(incoming, box), out=block, dtype=block.dtype, casting="unsafe")
+            _read_block(old, box, incoming, block)
+            if writing:
+                writing.result()
             writing = writer.submit(new.write, box, outgoing)
             bar.update(block.nbytes)
-        writing.result()
+        if writing:
+            writing.result()
+
+
+def _read_block(old: NpyFile, box: Box, incoming: Buffer, block: NDArray[Any]) -> None:
+    """In slabs, which are rearranged while they are in the cache."""
+    order = major_to_minor(old.layout.strides)
+    extents = long_runs(box.extents, [(order, 1)], incoming.size // old.layout.dtype.itemsize)
+    for part in grid(box.extents, extents, order):
+        slab = Box(tuple(map(add, box.corner, part.corner)), part.extents)
+        old.read(slab, incoming)
+        # Writing takes longer than all this, so it must not have to share its CPU.
+        with config(threads=1):
+            target = block[part.slices] if block.ndim else block
+            copy(old.block_in(incoming, slab), out=target, dtype=block.dtype, casting="unsafe")

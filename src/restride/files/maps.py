@@ -50,7 +50,7 @@ def _request_pages(block: Array) -> None:
     lowest = byte_bounds(block)[0] - np.frombuffer(mapping, np.uint8).ctypes.data
     starts, length = runs(layout_of(block), block.shape, gap=mmap.PAGESIZE)
     with suppress(OSError):  # It is only advice.
-        for start in starts:
+        for start in starts.tolist():
             first, stop = (lowest + start) & -mmap.PAGESIZE, lowest + start + length
             for page in range(first, stop, REQUEST):
                 mapping.madvise(mmap.MADV_WILLNEED, page, min(REQUEST, stop - page))

@@ -5,7 +5,7 @@ would count as resident memory, and which answers a full disk with SIGBUS.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -15,12 +15,15 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
+from restride.engines.binding import native_engine
 from restride.engines.moves import Strided, major_to_minor
 from restride.files.blocks import layout_of, runs
 from restride.grids import Box
 from restride.plans.operands import Dims, DType, Group
 
 Buffer = NDArray[np.uint8]
+
+MANY_RUNS = 64
 
 
 class NpyFile(NamedTuple):
@@ -41,23 +44,25 @@ class NpyFile(NamedTuple):
         return np.ndarray(dense.dims, dense.dtype, buffer, strides=dense.strides)
 
     def read(self, box: Box, buffer: Buffer) -> None:
-        self._transfer(os.preadv, box, buffer)
+        self._transfer(box, buffer, writes=False)
 
     def write(self, box: Box, buffer: Buffer) -> None:
-        self._transfer(os.pwritev, box, buffer)
+        self._transfer(box, buffer, writes=True)
 
-    def _transfer(self, call: Callable[..., int], box: Box, buffer: Buffer) -> None:
+    def _transfer(self, box: Box, buffer: Buffer, *, writes: bool) -> None:
         starts, length = runs(self.layout, box.extents)
-        first = self.header_bytes + box.offset(self.layout.strides)
-        memory, done = buffer.data, 0
+        starts += self.header_bytes + box.offset(self.layout.strides)
+        engine, done = native_engine(), 0
+        if engine and len(starts) >= MANY_RUNS:
+            done = length * engine.transfer_runs(writes, self.descriptor, length, buffer, starts)
+        call = os.pwritev if writes else os.preadv
         try:
-            for start in starts:
-                stop = done + length
-                shift = first + start - done
-                while done < stop:
-                    if not (count := call(self.descriptor, (memory[done:stop],), shift + done)):
-                        raise ValueError(f"{self.path} was truncated while in use")
-                    done += count
+            while done < len(starts) * length:
+                run, within = divmod(done, length)
+                rest = buffer.data[done : (run + 1) * length]
+                if not (count := call(self.descriptor, (rest,), starts[run] + within)):
+                    raise ValueError(f"{self.path} was truncated while in use")
+                done += count
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(self.path)) from None
 

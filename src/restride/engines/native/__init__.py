@@ -8,7 +8,7 @@ from typing import Any
 
 from restride.engines.native.compiler import Generator
 from restride.engines.native.program import program_for, ragged_program
-from restride.engines.native.runtime import allocator, entry, survey
+from restride.engines.native.runtime import allocator, entry, survey, transfers
 from restride.engines.native.runtime.objects import builtin
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "row_starts",
     "run_end",
     "start",
+    "transfer_runs",
 ]
 
 
@@ -39,3 +40,4 @@ def _on_first_call(generator: Generator) -> Callable[..., Any]:
 run_end = _on_first_call(survey.run_end)
 row_starts = _on_first_call(survey.row_starts)
 any_within = _on_first_call(survey.any_within)
+transfer_runs = _on_first_call(transfers.transfer_runs)
