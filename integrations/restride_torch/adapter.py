@@ -1,6 +1,7 @@
 """Choose the route for each request on tensors."""
 
 from functools import partial
+from math import prod
 from typing import Any
 
 import torch
@@ -27,6 +28,10 @@ TINY = 4096
 FEW_OPERANDS = 8
 TINY_AMONG_MANY = 1024
 """With more than a few operands, torch joins one of this size before we could look it over."""
+WIDE_ROW = 32
+WIDE_EACH, WIDE_TOTAL, WIDE_MOST = 16 << 10, 768 << 10, 16 << 20
+"""torch joins dense rows of `WIDE_ROW` items at copy speed, so there we gain only beyond these
+bytes: some for each operand and some for the call, or else so many that page faults count."""
 
 _TORCH_ERRORS = RuntimeError, TypeError, ValueError, IndexError
 
@@ -61,15 +66,18 @@ class TorchAdapter(Adapter):
             return None
 
     def quick_join(self, arrays: Any, axis: Any, stacks: bool) -> Array | None:
-        count, most, sample = len(arrays), TINY, arrays
-        if count > FEW_OPERANDS:
-            most, sample = TINY_AMONG_MANY, arrays[:: count // 4]
-        for x in sample:
-            if type(x) is not Tensor or x.numel() > most:
-                return None
-        if current_settings().engine == "native" or x.is_quantized:
-            return None
+        count = len(arrays)
+        most = TINY if count <= FEW_OPERANDS else TINY_AMONG_MANY
         try:
+            for x in arrays if count <= FEW_OPERANDS else arrays[:: count // 4]:
+                if type(x) is not Tensor:
+                    return None
+                if (items := x.numel()) > most:
+                    if not _is_wide(x, count, axis):
+                        return None
+                    most = items
+            if current_settings().engine == "native" or x.is_quantized:
+                return None
             # torch keeps channels-last operands that way, but the result is to be in C order.
             return (torch.stack if stacks else torch.cat)(arrays, axis).contiguous()
         except _TORCH_ERRORS:
@@ -88,6 +96,11 @@ class TorchAdapter(Adapter):
 
     def writable_view(self, out: Array) -> NDArray[Any]:
         return outputs.writable_view(out)
+
+
+def _is_wide(x: Tensor, count: int, axis: int) -> bool:
+    is_small = count * x.nbytes <= min(count * WIDE_EACH + WIDE_TOTAL, WIDE_MOST)
+    return is_small and x.is_contiguous() and prod(x.shape[axis:]) >= WIDE_ROW
 
 
 def _may_run_directly() -> bool:

@@ -39,7 +39,8 @@ def test_every_dtype_keeps_its_bits(dtype, native_runs):
     raw = torch.randint(2 if dtype is torch.bool else 256, (70, 90, dtype.itemsize)).byte()
     x = raw.view(dtype)[..., 0]
     assert torch.equal(rs.transpose(x).view(torch.uint8), raw.transpose(0, 1).flatten(1))
-    assert torch.equal(rs.concat([x, x], 1).view(torch.uint8), raw.repeat(1, 2, 1).flatten(1))
+    with rs.config(engine="native"):
+        assert torch.equal(rs.concat([x, x], 1).view(torch.uint8), raw.repeat(1, 2, 1).flatten(1))
     assert len(native_runs) == 2
 
 
@@ -72,6 +73,13 @@ def test_tiny_results_are_new_and_in_c_order(native_runs):
     assert rs.transpose(x, (0, 2, 3, 1)).data_ptr() != x.data_ptr()
     assert torch.equal(rs.stack([x] * 100, 1), torch.stack([x] * 100, 1))
     assert not native_runs
+
+
+@pytest.mark.parametrize(("rows", "axis", "runs"), [(100, 0, 0), (100, 2, 1), (4000, 0, 1)])
+def test_only_small_joins_of_wide_rows_are_left_to_torch(native_runs, rows, axis, runs):
+    parts = list(torch.randn(3, rows, 100))
+    assert torch.equal(rs.stack(parts, axis), torch.stack(parts, axis))
+    assert len(native_runs) == runs
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])

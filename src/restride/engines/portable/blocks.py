@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from restride.engines.moves import Loop, Move, split_address
+from restride.engines.moves import Loop, Move, major_to_minor, split_address
 from restride.engines.passes import Host, Pass
 from restride.forking import import_late
+from restride.grids import long_runs
 from restride.plans.operands import DType
 from restride.shapes import partition
 
@@ -84,7 +85,8 @@ def _views(
 
 
 def _copy_in_blocks(copy: Any, destination: Array, source: Array, host: Host) -> None:
-    block = _block_dims(source)
+    orders = range(source.ndim), major_to_minor(source.strides)
+    block = long_runs(source.shape, [(order, 1) for order in orders], BLOCK // source.itemsize)
     grid = tuple(-(-size // step) for size, step in zip(source.shape, block, strict=True))
     inner = min(range(source.ndim), key=lambda axis: abs(source.strides[axis]))
     transposes = inner != source.ndim - 1 and source.shape[inner] >= 16 and prod(grid) > 1
@@ -112,23 +114,9 @@ def _copy_in_blocks(copy: Any, destination: Array, source: Array, host: Host) ->
         list(executor.map(lambda piece: context.copy().run(copy_piece, piece), pieces))
 
 
-def _block_dims(source: Array) -> list[int]:
-    """Double the sizes in turn, from the innermost axis of the destination and of the source."""
-    block = [1] * source.ndim
-    by_destination = range(source.ndim)[::-1]
-    by_source = sorted(by_destination, key=lambda axis: abs(source.strides[axis]))
-    while prod(block) * source.itemsize < BLOCK and tuple(block) != source.shape:
-        for order in by_destination, by_source:
-            for axis in order:
-                if block[axis] < source.shape[axis]:
-                    block[axis] = min(2 * block[axis], source.shape[axis])
-                    break
-    return block
-
-
 def _staging_like(source: Array, block: list[int]) -> Array:
     """A block in the source's order. Its padded rows fall in different sets of the cache."""
-    order = sorted(range(source.ndim), key=lambda axis: -abs(source.strides[axis]))
+    order = major_to_minor(source.strides)
     dims = [block[axis] for axis in order]
     dims[-1] += -(-64 // source.itemsize)
     return np.empty(dims, source.dtype).transpose(np.argsort(order))
