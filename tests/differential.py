@@ -46,6 +46,7 @@ def as_if_large():
         (program, "PARTITION", 4096),
         (chains, "CELL", 2048),
         (parts, "CHAIN_FROM", 0),
+        (parts, "CAST_CHAIN_FROM", 0),
         (blocks, "BLOCK", 4096),
         (blocks, "THREAD_FROM", 4096),
     ]:

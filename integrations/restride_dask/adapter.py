@@ -1,11 +1,12 @@
 """Requests on dask arrays. Dask rearranges the grid of chunks, and each chunk is copied once."""
 
 import dask.array as da
+from array_api_compat import array_namespace
 from dask.array.core import common_blockdim
 
 from restride.adapters import array_like
-from restride.adapters.array_api import ArrayApiAdapter
 from restride.adapters.base import Adapter, Array, Arrays, Options
+from restride.adapters.orders import refuse_order
 from restride.engines.portable.namespace import run_steps
 from restride.plans.casting import check_casts, common_dtype
 from restride.plans.joins import Concat, Stack
@@ -15,14 +16,13 @@ from restride.plans.transposes import AxisOrder
 from restride_dask.rechunking import Chunks, check_sizes_known, dense_chunks, with_chunks
 
 
-class DaskAdapter(ArrayApiAdapter):
+class DaskAdapter(Adapter):
     name = "dask"
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         if options.out is not None:
             raise TypeError("dask arrays are lazy, so nothing would fill out; use da.store instead")
-        if options.order != "C":
-            raise ValueError("arrays of dask have no memory order; drop order=")
+        refuse_order(options.order, self.name)
         arrays = tuple(map(_as_dask, arrays))
         operands = tuple(map(self.group_of, arrays))
         dtype = None
@@ -44,7 +44,7 @@ class DaskAdapter(ArrayApiAdapter):
                 return (da.concatenate(_aligned(arrays, dtype, axis % arrays[0].ndim), axis),)
             case Stack(axis=axis, pad=None):
                 return (da.stack(_aligned(arrays, dtype), axis),)
-        views = run_steps(plan, arrays, self.namespace(arrays))
+        views = run_steps(plan, arrays, array_namespace(arrays[0]))
         return tuple(dense_chunks(view, view.dtype) for view in views)
 
     def group_of(self, array: Array) -> Group:
@@ -55,9 +55,6 @@ class DaskAdapter(ArrayApiAdapter):
 
     def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
         return ["dask: lazy; each chunk is copied by the native engine, on one thread"]
-
-    def writable_view(self, out: Array) -> Array:
-        return Adapter.writable_view(self, out)
 
 
 def _as_dask(x: Array) -> Array:

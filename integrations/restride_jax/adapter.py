@@ -110,7 +110,7 @@ def _plan(request: Request, arrays: Arrays, dtype: Any, casting: Casting) -> tup
     check_casts(operands, target, casting)
     _check_countable(request, operands[0].dims)
     plan = request.plan(operands, target)
-    if target is None and any(isinstance(step, Cast | Encoding) for step in plan.steps):
+    if target is None and plan.has(Cast, Encoding):
         _check_available(plan.outputs)
         weak = False
     return plan, weak
@@ -155,7 +155,7 @@ def _is_sparse(request: Request) -> bool:
                 source is not None and isinstance(source.layout, SparseLayout)
             )
         case Planned(plan):
-            return any(isinstance(step, SPARSE_STEPS) for step in plan.steps)
+            return plan.has(*SPARSE_STEPS)
     return False
 
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from restride.engines.portable.encodings import value_bits
 from restride.plans.casting import keeps_values
+from restride.plans.encodings import value_bits
 from restride.plans.operands import DType
 
 

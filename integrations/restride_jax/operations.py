@@ -13,9 +13,9 @@ import numpy as np
 from jax import lax
 
 from restride.adapters.base import Array
-from restride.engines.portable.encodings import run_encoding, value_bits
+from restride.engines.portable.encodings import run_encoding
 from restride.engines.portable.namespace import run_step
-from restride.plans.encodings import BYTES, Densify, Encoding, Sparsify, UnpackBits
+from restride.plans.encodings import BYTES, Densify, Encoding, Sparsify, UnpackBits, value_bits
 from restride.plans.fill import Fill
 from restride.plans.operands import Dims, DType, Group, Operands, one_by_one
 from restride.plans.plan import Plan
@@ -47,8 +47,7 @@ def _run_step(step: Step, arrays: list[Array], inputs: Operands) -> list[Array]:
         case Pad(_, fill):
             results = one_by_one(step.results(inputs))
             return [_pad(x, result.dims, fill) for x, result in zip(arrays, results, strict=True)]
-        case Split(axis, pieces):
-            sizes = [[size for size, repeat in cuts for _ in range(repeat)] for cuts in pieces]
+        case Split(axis, lengths=sizes):
             return [
                 piece
                 for x, lengths in zip(arrays, sizes, strict=True)

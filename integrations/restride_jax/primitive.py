@@ -28,7 +28,7 @@ move_p.multiple_results = True
 def move(*arrays: Array, plan: Plan, settings: Settings, weak: bool) -> Sequence[Array]:
     """The plan's results, weakly typed or not as told."""
     types = set(map(jax.typeof, arrays))
-    is_sparse = any(isinstance(step, SPARSE_STEPS) for step in plan.steps)
+    is_sparse = plan.has(*SPARSE_STEPS)
     if is_sparse or not all(map(_is_ordinary, types)):
         return [with_weak_type(x, weak) for x in run_operations(plan, arrays)]
     if varying := frozenset().union(*(each.manual_axis_type.varying for each in types)):

@@ -17,7 +17,8 @@ from restride.plans.plan import Plan, Request
 from restride.plans.transposes import AxisOrder
 from restride.settings import current_settings
 from restride_torch import outputs, planning, portable, traced
-from restride_torch.direct import PLAIN_TYPES, job_for, survey
+from restride_torch.direct import PLAIN_TYPES, job_for, survey_if_direct
+from restride_torch.dtypes import QUANTISED
 from restride_torch.gradients import check_differentiable, needs_gradients, recorded
 from restride_torch.host import HOST
 from restride_torch.planning import Tensors, plan_for, with_joinable_empties
@@ -33,11 +34,15 @@ WIDE_EACH, WIDE_TOTAL, WIDE_MOST = 16 << 10, 768 << 10, 16 << 20
 """torch joins dense rows of `WIDE_ROW` items at copy speed, so there we gain only beyond these
 bytes: some for each operand and some for the call, or else so many that page faults count."""
 
+NOT_FOR_TORCH = QUANTISED | {torch.bool}
+"""The first are refused, and torch would turn each byte of the last into 0 or 1."""
+
 _TORCH_ERRORS = RuntimeError, TypeError, ValueError, IndexError
 
 
 class TorchAdapter(Adapter):
     name = "torch"
+    host = HOST
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         if type(request) is Concat and 1 in map(Tensor.dim, arrays):
@@ -50,7 +55,7 @@ class TorchAdapter(Adapter):
                     return (result,)
         elif (out := options.out) is not None:
             outputs.check_writable(out, arrays)
-            if not (_may_run_directly() and outputs.fill_directly(request, arrays, options, out)):
+            if not outputs.fill_directly(request, arrays, options, out):
                 outputs.copy_into(out, _new(request, arrays, options))
             return out
         return _new(request, arrays, options)
@@ -61,7 +66,9 @@ class TorchAdapter(Adapter):
         try:
             view = x.permute(tuple(range(x.ndim))[::-1] if axes is None else axes)
             result = view.contiguous()
-            return None if x.is_quantized else result.clone() if result is view else result
+            return (
+                None if x.dtype in NOT_FOR_TORCH else result.clone() if result is view else result
+            )
         except _TORCH_ERRORS:
             return None
 
@@ -76,7 +83,7 @@ class TorchAdapter(Adapter):
                     if not _is_wide(x, count, axis):
                         return None
                     most = items
-            if current_settings().engine == "native" or x.is_quantized:
+            if current_settings().engine == "native" or x.dtype in NOT_FOR_TORCH or x.is_nested:
                 return None
             # torch keeps channels-last operands that way, but the result is to be in C order.
             return (torch.stack if stacks else torch.cat)(arrays, axis).contiguous()
@@ -88,7 +95,7 @@ class TorchAdapter(Adapter):
 
     def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
         plan_for(request, arrays, options)
-        if _may_run_directly() and (surveyed := survey(arrays)):
+        if surveyed := survey_if_direct(arrays):
             out = options.out and ndarray.describe(outputs.views_of(options.out))
             if job := job_for(request, surveyed[0], options, out):
                 return job.moves.explain(HOST)
@@ -103,12 +110,8 @@ def _is_wide(x: Tensor, count: int, axis: int) -> bool:
     return is_small and x.is_contiguous() and prod(x.shape[axis:]) >= WIDE_ROW
 
 
-def _may_run_directly() -> bool:
-    return not (is_transforming() or is_watched())
-
-
 def _new(request: Request, tensors: Tensors, options: Options) -> Tensors:
-    if _may_run_directly() and (surveyed := survey(tensors)):
+    if surveyed := survey_if_direct(tensors):
         runs, addresses = surveyed
         if job := job_for(request, runs, options):
             if not needs_gradients(tensors):
@@ -130,7 +133,7 @@ def _suits_operators(plan: Plan, tensors: Tensors) -> bool:
     # A compiler does better to fuse a tiny move with its neighbours.
     items = sum(x.numel() for x in tensors)
     is_tiny = isinstance(items, int) and items <= TINY
-    has_encoding = any(isinstance(step, Encoding) for step in plan.steps)
+    has_encoding = plan.has(Encoding)
     return not is_tiny or has_encoding or current_settings().engine == "native"
 
 

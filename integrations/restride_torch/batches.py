@@ -9,14 +9,12 @@ from torch.utils.data import get_worker_info
 from restride.adapters.base import DEFAULTS
 from restride.plans.joins import Stack
 from restride_torch.adapter import TINY_AMONG_MANY
-from restride_torch.direct import job_for, survey
+from restride_torch.direct import job_for, survey_if_direct
 from restride_torch.gradients import needs_gradients
 from restride_torch.host import HOST
 from restride_torch.private import (
     collate_with,
     default_collators,
-    is_transforming,
-    is_watched,
     shared_empty,
 )
 
@@ -38,7 +36,7 @@ def _collate_tensors(batch: Sequence[Tensor], **keywords: Any) -> Any:
 
 def _stacked(samples: tuple[Tensor, ...]) -> Tensor | None:
     """None for all but plain samples of one shape and dtype, so that torch has the last word."""
-    if is_transforming() or is_watched() or not (surveyed := survey(samples)):
+    if not (surveyed := survey_if_direct(samples)):
         return None
     runs, addresses = surveyed
     if len({run[:2] for run in runs}) > 1 or needs_gradients(samples):

@@ -1,7 +1,7 @@
 """Requests on tensors that are plain CPU memory. This is the hot path."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch.nn import Parameter
 
 from restride.adapters.base import Options
 from restride.adapters.transfer import Transfer, cached_by_memory
-from restride.engines.binding import native_engine
+from restride.engines.binding import native_for
 from restride.engines.moves import Memory, Strided
 from restride.engines.passes import Pass
 from restride.plans.plan import Planned, Request
@@ -25,6 +25,7 @@ from restride_torch.dtypes import (
 from restride_torch.gradients import Adjoint
 from restride_torch.host import HOST, generated
 from restride_torch.planning import Tensors
+from restride_torch.private import is_transforming, is_watched
 
 HUGE_PAGES_FROM = 4 << 20
 PLAIN_TYPES = Tensor, Parameter
@@ -34,10 +35,15 @@ Runs = tuple[tuple[torch.Size, torch.dtype, tuple[int, ...], int], ...]
 """Like a `Memory`, but in torch's terms, as they are cheapest to read: strides count items."""
 
 
+def survey_if_direct(tensors: Tensors) -> tuple[Runs, Addresses] | None:
+    """`survey`, but None where a transform or a mode has to see each operation."""
+    return None if is_transforming() or is_watched() else survey(tensors)
+
+
 def survey(tensors: Tensors) -> tuple[Runs, Addresses] | None:
     """How and where the tensors lie. None unless the bytes of each are its values."""
     runs, addresses = [], []
-    last, repeat = None, 0
+    last, repeat, span = None, 0, 0
     try:
         for x in tensors:
             if type(x) not in PLAIN_TYPES or not x.is_cpu or x.is_neg():
@@ -51,11 +57,23 @@ def survey(tensors: Tensors) -> tuple[Runs, Addresses] | None:
             if layout != last:
                 if last:
                     runs.append((*last, repeat))
-                last, repeat = layout, 0
+                last, repeat, span = layout, 0, span_of(*layout)
+            if span and span + x.storage_offset() * dtype.itemsize > x.untyped_storage().nbytes():
+                raise ValueError(
+                    f"a tensor of shape {tuple(x.shape)} reaches beyond its storage; "
+                    "resize the storage back, or replace the tensor"
+                )
             repeat += 1
     except RuntimeError:  # Sparse, nested and wrapped tensors lack an address or strides.
         return None
     return ((*runs, (*last, repeat)), tuple(addresses)) if last else None
+
+
+@lru_cache(maxsize=256)
+def span_of(dims: torch.Size, dtype: torch.dtype, strides: tuple[int, ...]) -> int:
+    """The bytes from a tensor's first item to the end of its last. No stride is negative."""
+    last = sum([(size - 1) * stride for size, stride in zip(dims, strides, strict=True)])
+    return (last + 1) * dtype.itemsize if all(dims) else 0
 
 
 class Job:
@@ -92,7 +110,7 @@ class Job:
         model = torch.empty(0, dtype=torch_dtype(run.dtype), device="cpu")
         empty = partial(model.new_empty_strided, run.dims, strides)
         nbytes = run._replace(repeat=1).nbytes
-        if nbytes < HUGE_PAGES_FROM or self._settings.engine == "array_api" or not native_engine():
+        if nbytes < HUGE_PAGES_FROM or not native_for(self._settings):
             return empty
         advise = generated().advise_huge_pages
 

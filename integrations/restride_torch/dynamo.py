@@ -11,8 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from restride.public.dynamo import TRACEABLE
+from restride_torch.private import never_compile
+
 _LITERALS = Tensor, int, float, str, torch.SymInt, torch.dtype, type(None)
 _PICKLED = "pickled by restride"
+
+# After a graph break the functions themselves are called, and dynamo would try their Python.
+for _function in TRACEABLE:
+    never_compile(_function)
 
 
 def call(function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -10,11 +10,11 @@ from torch.autograd.graph import increment_version
 
 from restride.adapters import ndarray
 from restride.adapters.base import Arrays, Options, check_out
-from restride.adapters.overlap import may_overlap, overlap_each_other
+from restride.adapters.overlap import check_apart, may_overlap
 from restride.plans.operands import Group
 from restride.plans.plan import Request
 from restride.plans.transposes import Copy
-from restride_torch.direct import Addresses, Runs, job_for, survey
+from restride_torch.direct import Addresses, Runs, job_for, span_of, survey, survey_if_direct
 from restride_torch.gradients import needs_gradients
 from restride_torch.host import HOST
 from restride_torch.planning import Tensors, group_of
@@ -47,12 +47,12 @@ def views_of(out: Arrays) -> Arrays:
 def fill_directly(request: Request, sources: Tensors, options: Options, out: Arrays) -> bool:
     """Move the sources straight into `out`, unless that could go wrong. Says whether it did."""
     targets = _tensors_among(out)
-    if not out or not (surveyed := survey(sources)) or (targets and not survey(targets)):
+    if not out or not (surveyed := survey_if_direct(sources)) or (targets and not survey(targets)):
         return False
     runs, addresses = surveyed
     views = views_of(out)
     job = job_for(request, runs, options, ndarray.describe(views))
-    _check_apart(views)
+    check_apart(views)
     if job is None or _reaches_any(runs, addresses, views):
         return False
     if not all(_is_tensor(x) and not _may_be_mapped(x) for x in out):
@@ -94,18 +94,12 @@ def _plain_view(x: Tensor, name: str) -> NDArray[Any]:
     return as_array(x)
 
 
-def _check_apart(views: Arrays) -> None:
-    if len(views) > 1 and overlap_each_other(views):
-        raise ValueError("the arrays of out overlap each other; give each its own memory")
-
-
 def _reaches_any(runs: Runs, addresses: Addresses, views: Arrays) -> bool:
-    """Whether the extent of a source meets that of a view. torch has no negative strides."""
+    """Whether the extent of a source meets that of a view."""
     bounds = list(map(byte_bounds, views))
     first = 0
     for dims, dtype, strides, repeat in runs:
-        last_item = sum([(size - 1) * stride for size, stride in zip(dims, strides, strict=True)])
-        span = (last_item + 1) * dtype.itemsize
+        span = span_of(dims, dtype, strides)
         starts = addresses[first : first + repeat]
         if any(low - span < start < high for low, high in bounds for start in starts):
             return True

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from restride.adapters.base import Order
-from restride.adapters.transfer import result_axes
+from restride.adapters.orders import result_axes
 from restride.engines.moves import Strided
 from restride.engines.portable.namespace import run_step
 from restride.plans.axes import inverse_permutation
@@ -55,8 +55,7 @@ def _run_step(step: Step, tensors: list[Tensor], inputs: Operands, xp: Any) -> l
             return [cast(x, result.dtype) for x, result in results]
         case Slice():  # Indexing can end in `alias`, which batched gradients do not support.
             return [_leading_corner(x, result.dims) for x, result in results]
-        case Split(axis, pieces):  # Slices would each have a gradient of the whole's size.
-            sizes = [[size for size, repeat in cuts for _ in range(repeat)] for cuts in pieces]
+        case Split(axis, lengths=sizes):  # Slices would each have a gradient of the whole's size.
             pairs = zip(tensors, sizes, strict=True)
             return [piece for x, cuts in pairs for piece in x.split_with_sizes(cuts, axis)]
     return run_step(step, tensors, inputs, xp)

@@ -1,5 +1,7 @@
 """Every use of torch's private interfaces, but for the mark that `restride.public.dynamo` sets."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch._C import (
@@ -49,3 +51,12 @@ def shared_empty(dims: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """A tensor born in shared memory, where `share_memory_` would copy one there."""
     storage = torch.UntypedStorage._new_shared(torch.Size(dims).numel() * dtype.itemsize)  # type: ignore[no-untyped-call]
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage).resize_(dims)
+
+
+def never_compile(function: Any) -> None:
+    """Keep dynamo out of this function's frames, and out of all that they call."""
+    # Importing dynamo takes a second, and only a compiler comes here.
+    from torch._dynamo.eval_frame import set_code_exec_strategy  # type: ignore[attr-defined]
+    from torch._dynamo.types import FrameAction, FrameExecStrategy  # type: ignore[attr-defined]
+
+    set_code_exec_strategy(function.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))

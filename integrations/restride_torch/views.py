@@ -6,7 +6,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from restride.engines.portable.blocks import view_of
+from restride.engines.views import view_of
 from restride_torch.dtypes import torch_dtype
 from restride_torch.portable import memory_of
 

@@ -50,16 +50,19 @@ def test_show_prints_offsets_from_an_argument_or_a_saved_file(capsys, monkeypatc
 
 
 @pytest.mark.parametrize(
-    "subject", [[], ["--partition", "3"], ["--axes", "1,0"], ["--to", "{0,1}"]]
+    "subject",
+    [[TILED], [TILED, "--partition", "3"], ["s8[3,5]", "--axes", "1,0"], [TILED, "--to", "{0,1}"]],
 )
 def test_show_saves_svg(tmp_path, subject):
-    assert main(["show", TILED, *subject, "--svg", str(tmp_path / "x.svg")]) == 0
+    assert main(["show", *subject, "--svg", str(tmp_path / "x.svg")]) == 0
     assert ElementTree.parse(tmp_path / "x.svg").getroot().tag.endswith("svg")
 
 
 def test_show_explains_a_plan(capsys):
     assert main(["show", "f32[4096,4096]", "--axes", "1,0"]) == 0
     assert "kernel: tile" in capsys.readouterr().out
+    assert main(["show", "f32[4096,2048]{0,1}", "--axes", "1,0"]) == 0
+    assert "kernel: runs" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

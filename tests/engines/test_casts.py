@@ -81,3 +81,4 @@ def test_a_cast_that_is_not_fused_goes_in_blocks(native_runs):
     plan = rs.plan_transpose(x, dtype="i2", casting="unsafe")
     assert np.array_equal(plan(x), x.T.astype("i2"))
     assert "in blocks" in plan.explain(x)
+    assert not native_runs

@@ -1,7 +1,6 @@
 """Threads, forks, signals, failures and exits."""
 
 import os
-import subprocess
 import sys
 import textwrap
 import tracemalloc
@@ -12,6 +11,7 @@ import pytest
 
 import restride as rs
 from tests.memory import numbered
+from tests.processes import run_python
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -27,17 +27,12 @@ def status(name):
 """
 
 
-def run_python(code, prelude=PRELUDE, **environment):
-    command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
-    done = subprocess.run(
-        command, capture_output=True, text=True, timeout=240, env=os.environ | environment
-    )
-    assert done.returncode == 0, done.stderr
-    return done
+def run_checks(code, prelude=PRELUDE, **environment):
+    return run_python(prelude + textwrap.dedent(code), **environment)
 
 
 def test_import_loads_no_framework_and_no_llvm():
-    loaded = run_python("import restride, sys; print(*sys.modules)", prelude="").stdout.split()
+    loaded = run_python("import restride, sys; print(*sys.modules)").stdout.split()
     assert "restride" in loaded
     assert not {"llvmlite", "torch", "jax", "dask", "ml_dtypes", "optree", "tqdm"} & set(loaded)
 
@@ -55,7 +50,7 @@ def test_eight_threads_at_once(native_runs):
 
 @on_linux
 def test_workers_are_started_once_and_only_when_asked():
-    run_python("""
+    run_checks("""
         before = status("Threads")
         with rs.config(threads=1): check()
         assert status("Threads") == before
@@ -67,7 +62,7 @@ def test_workers_are_started_once_and_only_when_asked():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_children_forked_during_compiles_and_calls():
-    run_python("""
+    run_checks("""
         rs.set_threads(3)
         done = threading.Event()
         def keep_busy():
@@ -88,7 +83,7 @@ def test_children_forked_during_compiles_and_calls():
 
 
 def test_workers_cast_in_the_callers_float_mode():
-    run_python("""
+    run_checks("""
         import torch
         rs.set_threads(4)
         torch.set_flush_denormal(True)  # Threads started now inherit this, as they would from XLA.
@@ -100,7 +95,7 @@ def test_workers_cast_in_the_callers_float_mode():
 
 
 def test_exit_while_daemon_threads_are_in_kernels():
-    done = run_python("""
+    done = run_checks("""
         rs.set_threads(2)
         check()
         check()
@@ -113,7 +108,7 @@ def test_exit_while_daemon_threads_are_in_kernels():
 
 
 def test_a_long_call_answers_a_signal_before_it_ends():
-    run_python("""
+    run_checks("""
         out = np.zeros(3 << 30, "u1")
         def interrupt():
             while not out[0]: time.sleep(0.001)
@@ -138,8 +133,18 @@ def test_an_allocation_that_fails_leaves_everything_working():
     assert np.array_equal(rs.transpose(x), x.T)
 
 
+def test_the_portable_engine_and_tiny_arrays_load_no_llvm():
+    run_checks("""
+        with rs.config(engine="array_api"):
+            rs.concat([x[0]] * 17, out=np.empty(17 * 1400, "f4"))
+        with rs.config(threads=1):
+            rs.transpose(x[:2, :3])
+        assert "llvmlite" not in sys.modules
+    """)
+
+
 def test_without_llvm_the_portable_engine_serves_with_one_warning():
-    done = run_python(
+    done = run_checks(
         "check(); rs.copy(x[::-1]); assert rs.stack([x[:9]] * 20).ctypes.data % 64 == 0",
         prelude="import sys; sys.modules['llvmlite'] = None" + PRELUDE,
         PYTHONWARNINGS="always",

@@ -123,6 +123,6 @@ def test_results_stay_on_their_device(engine):
     assert rs.pack(x, "sparse{24}").devices() == {device}
 
 
-def test_large_shards_share_the_thread_pool(engine):
+def test_large_shards_under_pmap(engine):
     (x,) = arrays((4, 700, 900))
     np.testing.assert_array_equal(jax.pmap(lambda x: rs.transpose(x))(x), x.swapaxes(1, 2))

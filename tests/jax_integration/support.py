@@ -1,17 +1,14 @@
 """Operations beside their plain `jax.numpy` expressions, and ways to compare the two."""
 
-import os
 import re
-import subprocess
-import sys
 import textwrap
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import restride as rs
+from tests.processes import run_python
 
 TARGETS = {
     "native": {"restride_move_v1"},
@@ -95,19 +92,6 @@ def run_on(engine, function, *operands):
     return executable(*operands)
 
 
-def run_python(*arguments, **environment):
-    result = subprocess.run(
-        [sys.executable, *arguments],
-        env=os.environ | environment,
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result
-
-
 def run_script(script, **environment):
     imports = "import jax, jax.numpy as jnp, numpy as np, restride as rs, restride_jax\n"
-    return run_python("-c", imports + textwrap.dedent(script), **environment)
+    return run_python(imports + textwrap.dedent(script), **environment)

@@ -4,12 +4,20 @@ from pathlib import Path
 
 import pytest
 
-from tests.jax_integration.support import run_python, run_script
+from tests.jax_integration.support import run_script
+from tests.processes import run_python
 
 
 def test_on_four_devices():
     cases = Path(__file__).with_name("sharded_cases.py")
-    run_python("-m", "pytest", "-q", "-p", "no:cacheprovider", cases, JAX_NUM_CPU_DEVICES="4")
+    run_python(
+        "import pytest; raise SystemExit(pytest.main())",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        cases,
+        JAX_NUM_CPU_DEVICES="4",
+    )
 
 
 def test_importing_neither_starts_jax_nor_loads_llvm():

@@ -3,7 +3,6 @@ import io
 import os
 import pickle
 import signal
-import subprocess
 import sys
 from itertools import permutations
 from pathlib import Path
@@ -16,6 +15,7 @@ import restride as rs
 from restride.cli import main
 from restride.files.npy import NpyFile
 from restride.files.sizes import byte_count
+from tests.processes import run_python
 
 VALUES = np.random.default_rng(0).integers(0, 30000, (23, 31, 17), np.int16)
 
@@ -39,10 +39,6 @@ def refusal(capsys, *options, destination="out.npy"):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
     (line,) = capsys.readouterr().err.splitlines()
     return line
-
-
-def run_python(code):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
 
 
 @pytest.mark.parametrize("old_order", "CF")
@@ -207,6 +203,37 @@ def test_a_replacement_reaches_the_disk_first(monkeypatch):
     assert seen == [b"precious"]
 
 
+def test_a_private_file_stays_private_meanwhile(monkeypatch):
+    Path("in.npy").chmod(0o600)
+    modes, write = [], NpyFile.write
+    monkeypatch.setattr(
+        NpyFile, "write", lambda file, *rest: modes.append(file.path.stat()) or write(file, *rest)
+    )
+    rs.convert("in.npy", "in.npy", overwrite=True)
+    assert {status.st_mode & 0o777 for status in modes} == {0o600}
+
+
+def test_arrays_after_the_first_are_not_replaced():
+    Path("in.npy").write_bytes(both := saved(VALUES) * 2)
+    with pytest.raises(ValueError, match="more bytes after its array"):
+        rs.convert("in.npy", "in.npy", overwrite=True)
+    assert Path("in.npy").read_bytes() == both
+
+
+def test_records_of_many_fields_keep_their_gaps():
+    record = np.dtype(",".join(["u1,f8"] * 300), align=True)
+    x = np.full(3 * record.itemsize, 0x11, "u1").view(record)
+    np.save("records.npy", x)
+    rs.convert("records.npy", "out.npy", memory=1e6)
+    assert Path("out.npy").read_bytes().endswith(x.tobytes())
+
+
+def test_a_field_that_the_format_cannot_name():
+    np.save("records.npy", np.zeros(3, [("a", "f4")]))
+    with pytest.raises(TypeError, match="cannot hold bfloat16"):
+        rs.convert("records.npy", "out.npy", dtype=[("a", rs.ElementType.bf16.dtype)])
+
+
 def test_a_file_that_appears_meanwhile_is_kept(monkeypatch):
     monkeypatch.setattr(NpyFile, "write", lambda *_: Path("out.npy").write_text("precious"))
     with pytest.raises(FileExistsError):
@@ -218,12 +245,12 @@ def test_a_file_that_appears_meanwhile_is_kept(monkeypatch):
 @pytest.mark.parametrize(("number", "files"), [(signal.SIGKILL, 3), (signal.SIGINT, 2)])
 def test_a_kill_leaves_the_old_output(number, files):
     Path("out.npy").write_text("precious")
-    ended = run_python(
+    run_python(
         "import os, restride as rs\n"
         f"os.preadv = lambda *_: os.kill(os.getpid(), {int(number)})\n"
-        "rs.convert('in.npy', 'out.npy', overwrite=True)"
+        "rs.convert('in.npy', 'out.npy', overwrite=True)",
+        status=-number,
     )
-    assert ended.returncode == -number
     assert Path("out.npy").read_text() == "precious"
     assert len(os.listdir()) == files
 

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride.adapters import ndarray
+from restride.adapters import maps, ndarray
 from restride.engines.moves import Strided
-from restride.files import maps
-from restride.files.blocks import blocks, runs
+from restride.engines.runs import blocks, runs
 from restride.plans.operands import Group
 
 VALUES = np.random.default_rng(0).integers(0, 60000, (61, 47, 53), np.uint16)
@@ -16,14 +15,14 @@ VALUES = np.random.default_rng(0).integers(0, 60000, (61, 47, 53), np.uint16)
 @pytest.fixture
 def copied_blocks(monkeypatch):
     """The sizes of the blocks that are copied, with the largest made small."""
-    sizes, copy = [], ndarray._copy_block
+    sizes, copy = [], ndarray.copy_block
 
     def recording(source, destination):
         sizes.append(source.size)
         copy(source, destination)
 
     monkeypatch.setattr(maps, "BLOCK", 20_000)
-    monkeypatch.setattr(ndarray, "_copy_block", recording)
+    monkeypatch.setattr(ndarray, "copy_block", recording)
     return sizes
 
 
@@ -48,6 +47,14 @@ def test_maps_on_either_side_go_in_blocks(mapped, tmp_path, axes, view, copied_b
     assert sum(copied_blocks) == 4 * expected.size
     assert max(copied_blocks) <= 10_000
     assert len(native_runs) == len(copied_blocks)
+
+
+def test_the_gaps_in_records_are_kept(tmp_path, copied_blocks):
+    record = np.dtype("u1,f8", align=True)
+    raw = np.full(16 * 5000, 0x11, "u1")
+    raw.tofile(tmp_path / "records")
+    assert rs.copy(np.memmap(tmp_path / "records", record, "r")).tobytes() == raw.tobytes()
+    assert copied_blocks
 
 
 def test_plain_memory_goes_in_one_piece(copied_blocks):

@@ -145,3 +145,8 @@ def test_planning_needs_no_llvm():
     text = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "99 x f32[2]" in text
     assert "llvmlite" not in text
+
+
+def test_a_plan_checks_its_order_at_once():
+    with pytest.raises(ValueError, match="order must be"):
+        rs.plan_transpose("f32[2,3]", order="Z")

@@ -160,15 +160,27 @@ A, B = numbered((2, 3)), numbered((2, 4))
         (lambda out: rs.block([[A, B], [A, A]], out=out), ValueError, "block from operand 2"),
         (lambda out: rs.block([[A], A], out=out), ValueError, "equally deep"),
         (lambda out: rs.block([(A, A)], out=out), TypeError, "tuple"),
-        (lambda out: rs.split(A, 2), TypeError, "count=, sizes= or at="),
-        (lambda out: rs.split(A, count=2, at=[1]), TypeError, "exactly one"),
-        (lambda out: rs.split(A, axis=1, count=2), ValueError, "uneven=True"),
-        (lambda out: rs.split(A, sizes=[1, 2]), ValueError, "add up to 2"),
-        (lambda out: rs.split(B, axis=1, at=[3, 1]), ValueError, "ascending"),
     ],
 )
 def test_bad_input_is_named_and_leaves_out_untouched(call, error, message):
     out = np.zeros((4, 3), "f4")
     with pytest.raises(error, match=message):
         call(out)
+    assert not out.any()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda out: rs.split(A, 2, out=out), TypeError, "count=, sizes= or at="),
+        (lambda out: rs.split(A, count=2, at=[1], out=out), TypeError, "exactly one"),
+        (lambda out: rs.split(A, axis=1, count=2, out=out), ValueError, "uneven=True"),
+        (lambda out: rs.split(A, sizes=[1, 2], out=out), ValueError, "add up to 2"),
+        (lambda out: rs.split(B, axis=1, at=[3, 1], out=out), ValueError, "ascending"),
+    ],
+)
+def test_bad_splits_leave_out_untouched(call, error, message):
+    out = np.zeros((2, 1, 3), "f4")
+    with pytest.raises(error, match=message):
+        call(list(out))
     assert not out.any()

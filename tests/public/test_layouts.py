@@ -110,7 +110,7 @@ def test_four_bit_transposes_are_native(isa):
 
 
 @settings(max_examples=150)
-@given(data=st.data(), dims=st.lists(st.sampled_from([1, 3, 8, 16, 40, 72]), max_size=3))
+@given(data=st.data(), dims=st.lists(st.sampled_from([0, 1, 3, 8, 8, 16, 40, 72]), max_size=3))
 def test_packed_relayouts_agree_with_those_of_whole_bytes(native_runs, data, dims):
     name, bits = data.draw(st.sampled_from([("u4", 4), ("u2", 2), ("pred", 1)]))
     rng = random.Random(data.draw(st.integers(0, 999)))
@@ -129,7 +129,7 @@ def test_packed_relayouts_agree_with_those_of_whole_bytes(native_runs, data, dim
         rs.unpack(buffer, shape, out=out)
         moved = rs.relayout(buffer, shape, second.replace(element_bits=bits))
         loose = rs.relayout(buffer, shape, second)
-    assert native_runs
+    assert native_runs or not x.size
     assert same_bytes(buffer, expected(first))
     assert same_bytes(out, x)
     assert same_bytes(moved, expected(second))
@@ -154,6 +154,12 @@ def test_packed_elements_move_in_one_pass(isa, native_runs, shape, target):
         buffer, expected = rs.pack(x, shape), rs.pack(x, target)
     assert same_bytes(rs.relayout(buffer, shape, target), expected)
     assert len(native_runs) == 1
+
+
+def test_an_empty_array_packs_to_its_padding():
+    buffer = rs.pack(np.zeros((0, 8), bool), "{1,0:pad(2,8)E(1)}")
+    assert buffer.tolist() == [0, 0]
+    assert rs.unpack(buffer, "pred[0,8]{1,0:pad(2,8)E(1)}").shape == (0, 8)
 
 
 def sparse_buffer(coordinates, values):

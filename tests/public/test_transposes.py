@@ -1,4 +1,5 @@
 import sys
+from collections import UserDict, deque
 
 import ml_dtypes
 import numpy as np
@@ -144,3 +145,19 @@ X = numbered((2, 3))
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+MASKED = np.ma.array([1, 2], mask=[True, False])
+
+
+@pytest.mark.parametrize(
+    "value", [[[MASKED], [MASKED]], deque([MASKED]), UserDict(a=[1]), {"a": [1]}, iter([1, 2])]
+)
+def test_what_asarray_would_lose_or_wrap_is_refused(value):
+    with pytest.raises(TypeError, match=r"more than its bytes|not an array"):
+        rs.transpose(value)
+
+
+def test_axes_need_an_order():
+    with pytest.raises(TypeError, match="in order"):
+        rs.transpose(np.ones((2, 3)), {1, 0})

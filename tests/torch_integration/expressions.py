@@ -1,9 +1,5 @@
 """Calls of restride on one tensor of shape (4, 6, 5), each beside the same in plain torch."""
 
-import subprocess
-import sys
-from textwrap import dedent
-
 import torch
 from torch.nn.functional import pad
 
@@ -55,9 +51,3 @@ PAIRS = {
 
 def sample(*batch, **keywords):
     return torch.randn(*batch, *SHAPE, dtype=torch.float64, **keywords)
-
-
-def run_python(source, *arguments):
-    command = [sys.executable, "-c", dedent(source), *map(str, arguments)]
-    finished = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert finished.returncode == 0, finished.stderr

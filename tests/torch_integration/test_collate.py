@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader, default_collate
 
 import restride as rs
-from tests.torch_integration.expressions import run_python
+from tests.processes import run_python
 
 Pair = namedtuple("Pair", "image label")
 

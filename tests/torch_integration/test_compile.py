@@ -6,7 +6,8 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 import restride as rs
-from tests.torch_integration.expressions import PAIRS, run_python, sample
+from tests.processes import run_python
+from tests.torch_integration.expressions import PAIRS, sample
 
 pytestmark = pytest.mark.filterwarnings("error:Casting complex", "ignore:`torch.jit")
 
@@ -85,6 +86,7 @@ def test_out_and_memory_formats(native):
     assert_close(out, x.permute(3, 2, 1, 0))
 
 
+@pytest.mark.filterwarnings("error:Dynamo")
 def test_numpy_arrays_stay_outside_the_graph():
     x = np.arange(10_000.0).reshape(100, 100)
     assert np.array_equal(torch.compile(lambda x: rs.transpose(x), backend="eager")(x), x.T)

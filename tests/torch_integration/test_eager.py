@@ -75,6 +75,30 @@ def test_tiny_results_are_new_and_in_c_order(native_runs):
     assert not native_runs
 
 
+@pytest.mark.parametrize("side", [10, 100])
+def test_bools_keep_their_bytes(side):
+    x = torch.full((side, side), 7, dtype=torch.uint8).view(torch.bool)
+    for result in rs.transpose(x), rs.concat([x, x], 1), rs.stack([x, x], 2):
+        assert result.view(torch.uint8).unique().tolist() == [7]
+
+
+def test_a_tensor_that_outgrew_its_storage_is_refused():
+    x, whole = torch.ones(100, 100), torch.ones(100, 100)
+    x.untyped_storage().resize_(39_999)
+    with pytest.raises(ValueError, match="beyond its storage"):
+        rs.transpose(x)
+    with pytest.raises(ValueError, match="beyond its storage"):
+        rs.transpose(whole, out=x)
+
+
+def test_axes_in_a_tensor_are_read_afresh():
+    x, axes = torch.randn(100, 100), torch.tensor([1, 0])
+    for array in x, x.numpy():
+        for order in (1, 0), (0, 1):
+            axes.copy_(torch.tensor(order))
+            assert torch.equal(torch.as_tensor(rs.transpose(array, axes)), x.permute(order))
+
+
 @pytest.mark.parametrize(("rows", "axis", "runs"), [(100, 0, 0), (100, 2, 1), (4000, 0, 1)])
 def test_only_small_joins_of_wide_rows_are_left_to_torch(native_runs, rows, axis, runs):
     parts = list(torch.randn(3, rows, 100))

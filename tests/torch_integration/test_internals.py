@@ -63,11 +63,14 @@ def test_dynamo_takes_the_stand_in():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere restride keeps to its own pool")
 @pytest.mark.usefixtures("three_threads")
-def test_kernels_run_on_the_threads_of_torch(native_runs):
+def test_kernels_run_on_the_threads_of_torch(native_runs, monkeypatch):
     x = torch.randn(1024, 1024)
     assert HOST.threads() == 3
     assert HOST.launcher()
     assert torch.equal(rs.transpose(x), x.T)
-    assert native_runs
+    calls = []
+    monkeypatch.setattr(native_runs[0], "_run", lambda *arguments: calls.append(arguments[-2:]))
+    rs.transpose(x)
+    assert calls == [(3, HOST.launcher())]
     with rs.config(threads=2):
         assert (HOST.threads(), HOST.launcher()) == (2, None)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from restride.adapters import ndarray
 from restride.adapters.base import Adapter, Array, Arrays, Options, check_out
+from restride.adapters.orders import refuse_order
 from restride.adapters.registry import adapter_for
 from restride.engines.portable.dtypes import numpy_dtype
 from restride.engines.portable.namespace import run_to_new_arrays
@@ -23,8 +24,7 @@ class ArrayApiAdapter(Adapter):
     name = "an array-API library"
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
-        if options.order != "C":
-            raise ValueError(f"arrays of {self.name} have no memory order; drop order=")
+        refuse_order(options.order, self.name)
         plan = self.plan(request, arrays, options)
         if options.out is None:
             return self.run(plan, arrays)

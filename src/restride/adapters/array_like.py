@@ -1,5 +1,7 @@
 """NumPy's arrays, and whatever `np.asarray` takes: lists, scalars, images, buffers."""
 
+from collections import deque
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ from restride.adapters import ndarray
 from restride.adapters.base import Adapter, Array, Arrays, Options
 from restride.plans.operands import Group
 from restride.plans.plan import Request
+
+_NESTS = list, tuple, deque
 
 
 class NumPyAdapter(Adapter):
@@ -31,14 +35,30 @@ class NumPyAdapter(Adapter):
 
 
 def plain_array(value: Any) -> NDArray[Any]:
-    if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
-        raise TypeError(
-            f"a {type(value).__name__} may hold more than its bytes; "
-            "pass np.asarray(x) to move those alone"
-        )
-    if isinstance(value, list | tuple) and any(isinstance(item, np.ndarray) for item in value):
-        return np.asarray([plain_array(item) for item in value])
-    return np.asarray(value)
+    """`np.asarray`, but refusing whatever that would lose or merely wrap."""
+    array: NDArray[Any] = np.asarray(value)
+    if type(value) is np.ndarray:
+        return array
+    is_wrapped = array.ndim == 0 and array.dtype == object and isinstance(value, Iterable)
+    level = [value]
+    for _ in range(array.ndim + 1):
+        kinds = set(map(type, level))
+        for kind in kinds:
+            if issubclass(kind, np.ndarray) and kind not in (np.ndarray, np.memmap):
+                raise TypeError(
+                    f"a {kind.__name__} may hold more than its bytes; "
+                    "pass np.asarray(x) to move those alone"
+                )
+            # NumPy reads a mapping that is not a dict as the list of its keys.
+            if is_wrapped or (issubclass(kind, Mapping) and not issubclass(kind, dict)):
+                raise TypeError(
+                    f"a {kind.__name__} is not an array; convert it to a dense one, "
+                    "or to a dict for restride.tree"
+                )
+        if not any(issubclass(kind, _NESTS) for kind in kinds):
+            break
+        level = [item for nest in level if isinstance(nest, _NESTS) for item in nest]
+    return array
 
 
 ADAPTER = NumPyAdapter()

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
+from restride.engines.passes import Host
 from restride.plans.casting import Casting
 from restride.plans.operands import Group, Operands, one_by_one
 from restride.plans.plan import Request
@@ -30,6 +31,8 @@ class Adapter(ABC):
     """Carries out requests on the arrays of one library."""
 
     name: str
+    host = Host()
+    """Whose threads move this library's plain memory."""
 
     @abstractmethod
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:

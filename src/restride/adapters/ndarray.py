@@ -1,7 +1,5 @@
 """Requests on plain NumPy arrays. This is the hot path, so it is made of functions."""
 
-from collections.abc import Callable
-from functools import partial
 from itertools import chain
 from math import prod
 from typing import Any
@@ -10,30 +8,28 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import NDArray
 
+from restride.adapters import maps
+from restride.adapters.allocation import Empty, empty_like_run
 from restride.adapters.base import DEFAULTS, Arrays, Options
-from restride.adapters.overlap import may_overlap, overlap_each_other
+from restride.adapters.overlap import check_apart, may_overlap
 from restride.adapters.registry import adapter_for
 from restride.adapters.transfer import Transfer, cached_by_memory
-from restride.engines.binding import native_engine
+from restride.engines.binding import native_for
 from restride.engines.moves import Memory, Strided, operands_of
 from restride.engines.passes import Host
 from restride.engines.portable.namespace import run_steps
-from restride.files import maps
-from restride.plans.axes import inverse_permutation
 from restride.plans.casting import common_dtype
 from restride.plans.cost import sample_positions, string_cost
-from restride.plans.operands import Dims, DType, Group
+from restride.plans.operands import Dims, DType
 from restride.plans.plan import Plan, Request
 from restride.plans.steps import Cast, Join, Permute
 from restride.plans.transposes import Copy
 from restride.settings import Settings, current_settings
 
-ALIGNED_FROM = 64 << 10
 SURVEY_FROM = 3
 """From this many operands, generated code looks them over."""
 
 HOST = Host()
-Empty = Callable[[Dims, DType], NDArray[Any]]
 
 
 def apply(request: Request, arrays: Arrays, options: Options, sources: Any = None) -> Arrays:
@@ -49,8 +45,7 @@ def apply(request: Request, arrays: Arrays, options: Options, sources: Any = Non
     views = writable_views(out)
     targets = describe(views) if views else ()
     job = _jobs(len(sources) + len(targets))(request, sources, targets, options, current_settings())
-    if len(views) > 1 and overlap_each_other(views):
-        raise ValueError("the arrays of out overlap each other; give each its own memory")
+    check_apart(views)
     if any([may_overlap(view, arrays, job.widest_item) for view in views]):
         for view, result in zip(
             views, apply(request, arrays, job.options_without_out), strict=True
@@ -73,8 +68,7 @@ def describe(arrays: Arrays) -> Any:
     first = arrays[0]
     if len(arrays) == 1 and type(first) is ndarray:
         return ((first.shape, first.dtype, first.strides, 1),)
-    surveys = len(arrays) >= SURVEY_FROM and current_settings().engine != "array_api"
-    engine = native_engine() if surveys else None
+    engine = native_for(current_settings()) if len(arrays) >= SURVEY_FROM else None
     runs: list[tuple[Any, ...]] = []
     start, last = 0, None
     while start < len(arrays):
@@ -85,31 +79,6 @@ def describe(arrays: Arrays) -> Any:
         runs.append((*layout, end - start + (runs.pop()[3] if layout == last else 0)))
         start, last = end, layout
     return tuple(runs)
-
-
-def empty_function(nbytes: int, dtype: DType, settings: Settings) -> Empty:
-    """How to allocate a C-ordered result of this size."""
-    if nbytes < ALIGNED_FROM:
-        return np.empty
-    if settings.engine != "array_api" and (engine := native_engine()):
-        aligned: Empty = engine.aligned_empty()
-        return aligned
-    return np.empty if dtype.hasobject else _empty_view
-
-
-def empty_bytes(nbytes: int) -> NDArray[np.uint8]:
-    """Working memory, aligned as results are."""
-    byte = np.dtype(np.uint8)
-    return empty_function(nbytes, byte, current_settings())((nbytes,), byte)
-
-
-def _empty_view(dims: Dims, dtype: DType) -> NDArray[Any]:
-    memory = np.empty(prod(dims) * dtype.itemsize + 63, np.uint8)
-    return ndarray(dims, dtype, memory, -memory.ctypes.data % 64)
-
-
-def _empty_in_order(empty: Empty, axes: list[int], dims: Dims, dtype: DType) -> NDArray[Any]:
-    return empty(tuple(dims[axis] for axis in axes), dtype).transpose(inverse_permutation(axes))
 
 
 class Job:
@@ -138,9 +107,7 @@ class Job:
         )
         self._allocations: list[tuple[Empty, Dims, DType]] = []
         for run in self.transfer.destinations if out is None else ():
-            self._allocations += [
-                (self._empty_for(run, settings), run.dims, run.dtype)
-            ] * run.repeat
+            self._allocations += [(empty_like_run(run, settings), run.dims, run.dtype)] * run.repeat
         moves = self.transfer.moves
         self._axes_if_mapped = _axes_of_large_transpose(self.transfer.plan) if moves else None
         is_simple = len(self._allocations) == 1 and not self._axes_if_mapped
@@ -149,14 +116,6 @@ class Job:
         self._keeps_dtype = (
             len(dtypes | {run.dtype for run in self.transfer.destinations}) == 1 and dtype is None
         )
-
-    @staticmethod
-    def _empty_for(run: Strided, settings: Settings) -> Empty:
-        empty = empty_function(run.nbytes // max(1, run.repeat), run.dtype, settings)
-        if run.strides == Strided.dense(Group(run.dims, run.dtype)).strides:
-            return empty
-        axes = sorted(range(len(run.dims)), key=lambda axis: -run.strides[axis])
-        return partial(_empty_in_order, empty, axes)
 
     def new(self, arrays: Arrays) -> Arrays:
         kept = arrays[0].dtype if self._keeps_dtype else None
@@ -181,7 +140,7 @@ class Job:
 
     def fill(self, arrays: Arrays, results: Arrays) -> None:
         if self._axes_if_mapped and any(map(maps.is_mapped, (*arrays, *results))):
-            maps.copy_in_blocks(arrays[0].transpose(self._axes_if_mapped), results[0], _copy_block)
+            maps.copy_in_blocks(arrays[0].transpose(self._axes_if_mapped), results[0], copy_block)
             return
         if (moves := self.transfer.moves) is not None:
             moves.run(arrays, results, HOST)
@@ -206,7 +165,10 @@ def _axes_of_large_transpose(plan: Plan) -> Dims | None:
     return axes if prod(source.dims) > 1 else None
 
 
-def _copy_block(source: NDArray[Any], destination: NDArray[Any]) -> None:
+def copy_block(source: NDArray[Any], destination: NDArray[Any]) -> None:
+    """Into memory whose every byte is ours to write, the gaps in records too."""
+    if source.dtype == destination.dtype:
+        source, destination = (x.view(f"V{x.itemsize}") for x in (source, destination))
     apply(Copy(), (source,), Options((destination,), destination.dtype, "unsafe"))
 
 

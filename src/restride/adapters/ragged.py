@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from restride.adapters.allocation import empty_function
 from restride.adapters.base import DEFAULTS, Arrays, Options
-from restride.adapters.ndarray import HOST, empty_function
+from restride.adapters.ndarray import HOST
 from restride.adapters.overlap import may_overlap
-from restride.engines.binding import native_engine
+from restride.engines.binding import native_for
 from restride.engines.passes import Pass
 from restride.plans.axes import with_size
 from restride.plans.fill import Fill
@@ -31,9 +32,9 @@ def concat_ragged(arrays: Arrays, axis: int, options: Options) -> NDArray[Any] |
         return None
     dtype = first.dtype
     is_canonical = dtype.isnative and not dtype.hasobject and dtype.names is None
-    if not (is_canonical and -first.ndim <= axis < first.ndim) or settings.engine == "array_api":
+    if not (is_canonical and -first.ndim <= axis < first.ndim):
         return None
-    engine = native_engine()
+    engine = native_for(settings)
     if engine is None or engine.run_end(arrays, 0) == len(arrays):
         return None
 

@@ -2,26 +2,24 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import numpy as np
 
 from restride.adapters.base import Order, check_out
+from restride.adapters.orders import check_order, dense_outputs
 from restride.adapters.overlap import overlaps_itself
 from restride.engines.binding import bind
-from restride.engines.moves import Memory, Strided, operands_of
+from restride.engines.moves import Memory, operands_of
 from restride.engines.passes import Pass
 from restride.plans.casting import Casting, check_casts
 from restride.plans.operands import DType
-from restride.plans.plan import Plan, Request
-from restride.plans.steps import Permute, Reshape
+from restride.plans.plan import Request
 from restride.settings import Settings
 
 MANY_GROUPS = 32
 SMALL_GROUP = 32 << 10
 """Many unlike operands of fewer bytes than this cost more to plan than to copy one by one."""
-
-_ORDERS = get_args(Order)
 
 
 class Transfer:
@@ -42,7 +40,7 @@ class Transfer:
         order: Order,
         settings: Settings,
     ) -> None:
-        _check_order(order)
+        check_order(order)
         operands = operands_of(sources)
         check_casts(operands, dtype, casting)
         self.plan = plan = request.plan(operands, dtype)
@@ -50,7 +48,7 @@ class Transfer:
         if self.nbytes >= 1 << 63:
             raise ValueError(f"the result would take {self.nbytes} bytes, and the limit is 2^63")
         if out is None:
-            self.destinations = _dense_outputs(plan, sources[0], order)
+            self.destinations = dense_outputs(plan, sources[0], order)
         else:
             check_out(plan.outputs, operands_of(out))
             if any(map(overlaps_itself, out)):
@@ -81,49 +79,6 @@ def cached_by_memory(prepare: Callable[..., Prepared]) -> Callable[[int], Callab
     """Cache `prepare`. The result picks a cache by the number of runs, since long keys are big."""
     few, many = lru_cache(maxsize=1024)(prepare), lru_cache(maxsize=8)(prepare)
     return lambda runs: few if runs < MANY_GROUPS else many if runs < 4096 else prepare
-
-
-def _dense_outputs(plan: Plan, first: Strided, order: Order) -> Memory:
-    if order == "C":
-        return tuple(map(Strided.dense, plan.outputs))
-    axes = result_axes(plan, first, order)
-    return tuple(
-        Strided.dense(group, axes if len(group.dims) == len(axes) else None)
-        for group in plan.outputs
-    )
-
-
-def result_axes(plan: Plan, first: Strided, order: Order) -> list[int]:
-    """The result's axes from major to minor."""
-    _check_order(order)
-    axes = list(range(len(plan.outputs[0].dims)))
-    return _kept_order(plan, first) if order == "K" else axes[::-1] if order == "F" else axes
-
-
-def _check_order(order: Order) -> None:
-    if order not in _ORDERS:
-        raise ValueError(f"order must be one of {_ORDERS}, got {order!r}")
-
-
-def _kept_order(plan: Plan, first: Strided) -> list[int]:
-    """The result's axes from major to minor, as they lie in the first operand."""
-    # Axes that have no stride of their own, being new, broadcast or of size 1, go outermost.
-    weights = [
-        abs(stride) if stride and size > 1 else np.inf
-        for size, stride in zip(first.dims, first.strides, strict=True)
-    ]
-    if weights and first.strides[-1] == first.dtype.itemsize and first.dims[-1] == 1:
-        weights[-1] = 0
-    for step, inputs in plan.steps_with_inputs():
-        if isinstance(step, Permute):
-            weights = [weights[axis] for axis in step.axes]
-        elif isinstance(step, Reshape):
-            old, new = inputs[0].dims, step.shapes[0]
-            kept = [weight for weight, size in zip(weights, old, strict=True) if size != 1]
-            if [size for size in old if size != 1] != [size for size in new if size != 1]:
-                kept = [np.inf] * len(new)
-            weights = [np.inf if size == 1 else kept.pop(0) for size in new]
-    return sorted(range(len(weights)), key=lambda axis: -weights[axis])
 
 
 def _is_number(dtype: DType) -> bool:

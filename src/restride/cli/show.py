@@ -8,8 +8,8 @@ import numpy as np
 
 import restride as rs
 from restride.cli.arguments import integers
-from restride.plans.operands import Group
-from restride.plans.relayouts import pack_plan
+from restride.plans.axes import inverse_permutation
+from restride.plans.relayouts import layout_of, packing_of
 from restride.shapes import Shape, as_array_shape, as_shape
 from restride.shapes.pictures import draw_svg, draw_text
 
@@ -46,14 +46,21 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _plan(shape: Shape, axes: tuple[int, ...] | None, target: str | None) -> tuple[str, Shape]:
     """The plan explained, and the shape whose picture shows where each element goes."""
-    operand = Group(shape.dims, shape.element_type.dtype)
-    if target is None:
-        plan = rs.plan_transpose(shape, axes)
-        order = [axis % shape.rank for axis in axes or ()]
-        result = shape.with_layout(rs.Layout.from_major_to_minor(order))
-    else:
-        plan = rs.plan_relayout(shape, target)
-        (operand,) = pack_plan(operand, shape.layout or rs.Layout.default(shape.rank)).outputs
+    # Explaining reads no data, so the pages of these examples are never touched.
+    if target is not None:
+        (buffer,) = packing_of(shape).outputs
         result = as_array_shape(target) if "[" in target else shape.with_layout(target)
-    # Explaining reads no data, so the pages of this array are never touched.
-    return plan.explain(np.empty(operand.dims, operand.dtype)), result
+        return rs.plan_relayout(shape, target).explain(np.empty(buffer.dims, buffer.dtype)), result
+
+    plan, layout = rs.plan_transpose(shape, axes), layout_of(shape)
+    if (
+        not isinstance(layout, rs.Layout)
+        or layout.tiles
+        or layout.padded_dims
+        or layout.element_bits
+    ):
+        raise ValueError(f"no strided array has the layout {layout}; use --to for its buffer")
+    order = layout.minor_to_major[::-1]
+    example = np.empty([shape.dims[axis] for axis in order], shape.element_type.dtype)
+    result = shape.with_layout(rs.Layout.from_major_to_minor([i % shape.rank for i in axes or ()]))
+    return plan.explain(example.transpose(inverse_permutation(order))), result

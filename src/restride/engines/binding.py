@@ -12,9 +12,8 @@ from restride.engines.fold import NeedsTemporaryError, fold
 from restride.engines.moves import Memory, Move, Strided
 from restride.engines.passes import Host, Pass
 from restride.engines.portable.blocks import Blocks
-from restride.engines.portable.encodings import value_bits
 from restride.forking import import_late
-from restride.plans.encodings import Encoding, PackBits, UnpackBits
+from restride.plans.encodings import Encoding, PackBits, UnpackBits, value_bits
 from restride.plans.operands import Operands
 from restride.plans.plan import Plan
 from restride.plans.steps import Step
@@ -34,9 +33,14 @@ def native_engine() -> ModuleType | None:
     return engine
 
 
+def native_for(settings: Settings) -> ModuleType | None:
+    """`native_engine()`, unless the settings forbid generated code."""
+    return None if settings.engine == "array_api" else native_engine()
+
+
 def bind(plan: Plan, sources: Memory, destinations: Memory, settings: Settings) -> Pass | None:
     """None if a step can only be run by the array's library. The dtypes must be plain bytes."""
-    if any(isinstance(step, Encoding) for step in plan.steps):
+    if plan.has(Encoding):
         return _bind_encoded(plan, sources, destinations, settings)
     try:
         moves = fold(plan, sources, destinations)
@@ -46,7 +50,7 @@ def bind(plan: Plan, sources: Memory, destinations: Memory, settings: Settings) 
 
 
 def pass_for(moves: list[Move], sources: int, destinations: int, settings: Settings) -> Pass:
-    engine = None if settings.engine == "array_api" else native_engine()
+    engine = native_for(settings)
     if engine is not None:
         program: Pass | None = engine.program_for(moves, sources, destinations, settings.isa)
         if program is not None:
@@ -67,15 +71,16 @@ def _bind_in_two(
 def _bind_encoded(
     plan: Plan, sources: Memory, destinations: Memory, settings: Settings
 ) -> Pass | None:
-    engine = None if settings.engine == "array_api" else native_engine()
+    engine = native_for(settings)
     if engine is None or not all(starmap(_is_native_step, plan.steps_with_inputs())):
         return None
     if program := _bind_packed(engine, plan, sources, destinations, settings):
         return program
     # Between dense arrays bits can always be packed and unpacked, in a pass of their own.
     position = next(i for i, step in enumerate(plan.steps) if isinstance(step, Encoding))
-    is_ready = position == 0 and sources == _dense(plan.inputs)
-    return _bind_in_two(plan, position + is_ready, sources, destinations, settings)
+    if position == 0 and sources == _dense(plan.inputs):
+        position = 1
+    return _bind_in_two(plan, position, sources, destinations, settings)
 
 
 def _is_native_step(step: Step, inputs: Operands) -> bool:
@@ -90,22 +95,24 @@ def _bind_packed(
     engine: ModuleType, plan: Plan, sources: Memory, destinations: Memory, settings: Settings
 ) -> Pass | None:
     """One pass, folded as if the packed ends of the plan held a byte for each element."""
-    unpacks, packs = isinstance(plan.steps[0], UnpackBits), isinstance(plan.steps[-1], PackBits)
+    first, last = plan.steps[0], plan.steps[-1]
+    packing = (
+        8 // first.bits if isinstance(first, UnpackBits) else 1,
+        8 // last.bits if isinstance(last, PackBits) else 1,
+    )
+    unpacks, packs = (count > 1 for count in packing)
     if (unpacks and sources != _dense(plan.inputs)) or (
         packs and destinations != _dense(plan.outputs)
     ):
         return None
-    loose = Plan(plan.stages[unpacks], plan.steps[unpacks : len(plan.steps) - packs])
+    loose = plan.cut(1)[1] if unpacks else plan
+    loose = loose.cut(len(loose.steps) - 1)[0] if packs else loose
     sources = _dense(loose.inputs) if unpacks else sources
     destinations = _dense(loose.outputs) if packs else destinations
     try:
         moves = fold(loose, sources, destinations)
     except NeedsTemporaryError:
         return None
-    packing = (
-        sources[0].nbytes // plan.inputs[0].nbytes,
-        destinations[0].nbytes // plan.outputs[0].nbytes,
-    )
     program: Pass | None = engine.program_for(moves, 1, 1, settings.isa, packing)
     return program
 

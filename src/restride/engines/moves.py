@@ -1,11 +1,13 @@
 """Moves: boxes of strided loops, the form in which every plan reaches memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
 from restride.plans.operands import Dims, DType, Group, Operands
 
+LINE = 64
+"""The bytes in a cache line."""
 OPERAND = 1 << 64
 """The distance from one operand to the next. An address is `operand * OPERAND + byte offset`,
 so a loop over a table of operands is an ordinary loop with a very long stride."""
@@ -64,6 +66,11 @@ class Loop(NamedTuple):
         return f"({self.extent}, {_stride_text(self.source)}, {_stride_text(self.destination)})"
 
 
+def iterations(loops: Iterable[Loop]) -> int:
+    """How many times the innermost body runs."""
+    return prod([loop.extent for loop in loops])
+
+
 def _stride_text(stride: int) -> str:
     return "next operand" if split_address(stride)[0] else str(stride)
 
@@ -82,7 +89,7 @@ class Move(NamedTuple):
 
     @property
     def items(self) -> int:
-        return prod([loop.extent for loop in self.loops])
+        return iterations(self.loops)
 
     @property
     def nbytes(self) -> int:

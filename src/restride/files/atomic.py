@@ -17,7 +17,8 @@ def whole_or_absent(path: Path, overwrite: bool) -> Iterator[Path]:
         _check_absent(path)
     temporary = target.with_name(f"{target.name[:50]}.{os.urandom(4).hex()}.part")
     try:
-        temporary.touch(exist_ok=False)
+        # What replaces a private file is private from its first byte.
+        temporary.touch(target.stat().st_mode & 0o666 | 0o600 if target.exists() else 0o666, False)
         yield temporary
         if overwrite:
             if target.exists():

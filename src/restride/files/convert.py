@@ -1,6 +1,7 @@
 """Rewrite a `.npy` file within a memory budget."""
 
 import os
+from contextvars import copy_context
 from itertools import cycle
 from math import prod
 from operator import add
@@ -10,18 +11,18 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from restride.adapters.ndarray import copy_block
 from restride.engines.moves import major_to_minor
+from restride.engines.runs import blocks
 from restride.files.atomic import whole_or_absent
-from restride.files.blocks import blocks
 from restride.files.npy import Buffer, NpyFile, check_storable, create_npy, open_npy
 from restride.files.sizes import byte_count
 from restride.forking import import_late
 from restride.grids import Box, grid, long_runs
-from restride.plans.axes import AxesLike, as_axes
+from restride.plans.axes import AxesLike
 from restride.plans.casting import Casting, check_casts, common_dtype
 from restride.plans.operands import Group
 from restride.plans.transposes import Transpose
-from restride.public.transposes import copy
 from restride.settings import config
 
 DEFAULT_MEMORY = "256MB"
@@ -41,7 +42,7 @@ def convert(
     order: Literal["C", "F"] = "C",
     dtype: Any = None,
     casting: Casting = "same_kind",
-    memory: int | str = DEFAULT_MEMORY,
+    memory: float | str = DEFAULT_MEMORY,
     overwrite: bool = False,
     progress: bool | None = None,
 ) -> None:
@@ -62,10 +63,21 @@ def convert(
     """
     if order not in ("C", "F"):
         raise ValueError(f"order must be 'C' or 'F', got {order!r}")
+    if os.fspath(destination).endswith(os.sep):
+        raise ValueError(f"{destination} names a folder; name the file to write")
     budget = byte_count(memory)
     with open_npy(Path(source)) as old:
+        if (
+            old.spare_bytes
+            and os.path.exists(destination)
+            and os.path.samefile(source, destination)
+        ):
+            raise ValueError(
+                f"{source} holds {old.spare_bytes} more bytes after its array, which replacing it "
+                "would lose; write to another file"
+            )
         if axes is not None:
-            old = old.transposed(Transpose(as_axes(axes)).permutation(len(old.layout.dims)))
+            old = old.transposed(Transpose.of(axes).permutation(len(old.layout.dims)))
         items = Group(old.layout.dims, old.layout.dtype)
         dtype = items.dtype if dtype is None else common_dtype((items,), dtype)
         check_storable(dtype)
@@ -87,11 +99,13 @@ def _copy_items(old: NpyFile, new: NpyFile, budget: int, progress: bool | None) 
     """One block is assembled while the one before it is written."""
     old_size, new_size = old.layout.dtype.itemsize, new.layout.dtype.itemsize
     count = prod(old.layout.dims)
-    slab_items = max(1, min(SLAB // old_size, budget // (8 * old_size + 2 * new_size), count))
+    # A cast that NumPy runs makes temporaries of the slab.
+    slab_size = old_size + 2 * new_size
+    slab_items = max(1, min(SLAB // old_size, budget // (8 * slab_size), count))
     incoming = np.empty(slab_items * old_size, np.uint8)
     enough = max(count // FEWEST_BLOCKS, SMALLEST_BLOCK // new_size, 1)
-    most_items = min((budget - incoming.size) // (2 * new_size), enough, count)
-    # Zeroed, because a record's gaps must not show stale memory.
+    most_items = min(max(1, (budget - slab_items * slab_size) // (2 * new_size)), enough, count)
+    # Zeroed, because a cast skips a record's gaps, which must not show stale memory.
     buffers = cycle([np.zeros(most_items * new_size, np.uint8) for _ in range(2)])
 
     bar = import_late("tqdm").tqdm(
@@ -107,7 +121,7 @@ def _copy_items(old: NpyFile, new: NpyFile, budget: int, progress: bool | None) 
             _read_block(old, box, incoming, block)
             if writing:
                 writing.result()
-            writing = writer.submit(new.write, box, outgoing)
+            writing = writer.submit(copy_context().run, new.write, box, outgoing)
             bar.update(block.nbytes)
         if writing:
             writing.result()
@@ -123,4 +137,4 @@ def _read_block(old: NpyFile, box: Box, incoming: Buffer, block: NDArray[Any]) -
         # Writing takes longer than all this, so it must not have to share its CPU.
         with config(threads=1):
             target = block[part.slices] if block.ndim else block
-            copy(old.block_in(incoming, slab), out=target, dtype=block.dtype, casting="unsafe")
+            copy_block(old.block_in(incoming, slab), target)

@@ -15,15 +15,18 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from restride.engines.binding import native_engine
+from restride.engines.binding import native_for
 from restride.engines.moves import Strided, major_to_minor
-from restride.files.blocks import layout_of, runs
+from restride.engines.runs import layout_of, runs
 from restride.grids import Box
 from restride.plans.operands import Dims, DType, Group
+from restride.settings import current_settings
 
 Buffer = NDArray[np.uint8]
 
 MANY_RUNS = 64
+LONGEST_HEADER = 100_000
+"""Enough for some thousands of fields. NumPy's default allows a few hundred."""
 
 
 class NpyFile(NamedTuple):
@@ -31,6 +34,11 @@ class NpyFile(NamedTuple):
     descriptor: int
     header_bytes: int
     layout: Strided
+
+    @property
+    def spare_bytes(self) -> int:
+        """What follows the array, such as others that were saved to the same file."""
+        return os.fstat(self.descriptor).st_size - self.header_bytes - self.layout.nbytes
 
     def transposed(self, axes: Dims) -> "NpyFile":
         dims, dtype, strides, _ = self.layout
@@ -52,7 +60,7 @@ class NpyFile(NamedTuple):
     def _transfer(self, box: Box, buffer: Buffer, *, writes: bool) -> None:
         starts, length = runs(self.layout, box.extents)
         starts += self.header_bytes + box.offset(self.layout.strides)
-        engine, done = native_engine(), 0
+        engine, done = native_for(current_settings()), 0
         if engine and len(starts) >= MANY_RUNS:
             done = length * engine.transfer_runs(writes, self.descriptor, length, buffer, starts)
         call = os.pwritev if writes else os.preadv
@@ -75,8 +83,16 @@ def open_npy(path: Path) -> Iterator[NpyFile]:
         if file.read(len(npy_format.MAGIC_PREFIX)) != npy_format.MAGIC_PREFIX:
             raise ValueError(f"{path} is not a .npy file, such as np.save writes")
         try:
-            array = npy_format.open_memmap(path, "r")
-        except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
+            array = npy_format.open_memmap(path, "r", max_header_size=LONGEST_HEADER)
+        except (
+            ValueError,
+            TypeError,
+            OverflowError,
+            SyntaxError,
+            TokenError,
+            RecursionError,
+            MemoryError,
+        ) as error:
             raise ValueError(f"{path} {_fault(str(error))}") from None
         yield NpyFile(path, file.fileno(), array.offset, layout_of(array))
 
@@ -86,7 +102,7 @@ def _fault(message: str) -> str:
         return "holds pickled Python objects, which cannot be converted"
     if message.startswith(("EOF", "mmap length")):
         return "is truncated: it is shorter than its header says"
-    return f"has a header that NumPy cannot read: {message.splitlines()[0]}"
+    return "has a header that NumPy cannot read: " + message.partition("\n")[0]
 
 
 @contextmanager
@@ -101,5 +117,7 @@ def create_npy(path: Path, dims: Dims, dtype: DType, fortran_order: bool) -> Ite
 
 def check_storable(dtype: DType) -> None:
     # A header can name only NumPy's own types. It would record bfloat16 as two raw bytes.
+    for name in dtype.names or ():
+        check_storable(dtype[name].base)
     if dtype.hasobject or dtype.type.__module__ != "numpy":
         raise TypeError(f"a .npy file cannot hold {dtype} as plain items; choose another dtype")

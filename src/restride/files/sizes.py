@@ -1,15 +1,14 @@
 """Amounts of memory, as people write them."""
 
 import re
-from operator import index
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
-def byte_count(size: int | str) -> int:
+def byte_count(size: float | str) -> int:
     """`256MB` and `256M` count in thousands, and `256MiB` in 1024s."""
     if not isinstance(size, str):
-        return index(size)
+        return int(size)
     if not (match := _SIZE.fullmatch(size.strip())):
         raise ValueError(f"expected a size such as 256MB or 1.5GiB, got {size!r}")
     number, prefix, binary = match.groups()

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restride.adapters.ndarray import empty_bytes
+from restride.adapters.allocation import empty_bytes
 from restride.engines.binding import pass_for
 from restride.engines.moves import Loop, Move
 from restride.engines.passes import Host, Pass

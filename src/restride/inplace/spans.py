@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from restride.engines.binding import native_engine
+from restride.engines.binding import native_for
 from restride.engines.passes import Host, Pass
 from restride.forking import import_late
 from restride.settings import Settings
@@ -35,7 +35,7 @@ class Spans:
         return Spans(self.table.take([1, 0, 2], axis=1))
 
     def bind(self, settings: Settings) -> Pass:
-        if settings.engine == "array_api" or native_engine() is None:
+        if native_for(settings) is None:
             return SpanCopy(self.table)
         native: Pass = import_late("restride.inplace.span_kernel").NativeSpanCopy(self.table)
         return native

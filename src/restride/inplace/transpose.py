@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from restride.adapters.array_like import plain_array
 from restride.adapters.base import Array
-from restride.adapters.ndarray import HOST
-from restride.adapters.overlap import is_file_backed
+from restride.adapters.mappings import is_file_backed
 from restride.adapters.registry import adapter_for
 from restride.inplace.hops import Shuffle
 from restride.inplace.permutation import Permutation
 from restride.inplace.slabs import slab_hops
 from restride.inplace.swaps import block_extents, swap_hops
-from restride.plans.axes import AxesLike, as_axes
+from restride.plans.axes import AxesLike
 from restride.plans.transposes import Transpose
 from restride.settings import Settings, current_settings
 
@@ -45,7 +44,7 @@ def transpose_inplace(x: Array, axes: AxesLike | None = None) -> Array:
     """
     memory = _memory_of(x)
     rank = memory.ndim
-    axes = Transpose(None if axes is None else as_axes(axes)).permutation(rank)
+    axes = Transpose.of(axes).permutation(rank)
     dims = tuple(memory.shape[axis] for axis in axes)
     if not memory.flags.c_contiguous:
         memory, axes = memory.T, tuple(rank - 1 - axis for axis in axes)
@@ -59,7 +58,8 @@ def transpose_inplace(x: Array, axes: AxesLike | None = None) -> Array:
         permutation = Permutation.of(memory.shape, axes, memory.itemsize)
         capacity = max(SCRATCH_BYTES, int(memory.nbytes * SCRATCH_SHARE))
         if len(permutation.dims) > 1:
-            _shuffle(permutation, capacity, current_settings()).run(memory.ctypes.data, HOST)
+            shuffle = _shuffle(permutation, capacity, current_settings())
+            shuffle.run(memory.ctypes.data, adapter_for(type(x)).host)
     return result
 
 

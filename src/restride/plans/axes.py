@@ -13,6 +13,8 @@ def as_axes(axes: AxesLike) -> tuple[int, ...]:
     """One axis or several, as a tuple of plain integers."""
     if isinstance(axes, int):
         return (index(axes),)
+    if isinstance(axes, set | frozenset | dict):
+        raise TypeError(f"axes must come in order, as a tuple or list; got {axes!r}")
     try:
         return tuple(map(index, axes))  # type: ignore[arg-type]
     except TypeError:

@@ -7,9 +7,18 @@ import numpy as np
 
 from restride.plans.operands import Dims, DType, Group, Operands, type_name
 from restride.plans.steps import Step
+from restride.shapes import ElementType
 
 BYTES = np.dtype(np.uint8)
 COORDINATE = np.dtype("<i8")
+
+
+def value_bits(dtype: DType) -> int:
+    """The low bits of an item that hold its value."""
+    is_narrow = dtype.itemsize == 1 and not issubclass(dtype.type, np.flexible)
+    return (
+        1 if dtype.kind == "b" else ElementType.of(dtype).bits if is_narrow else 8 * dtype.itemsize
+    )
 
 
 class Encoding(Step):

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restride.shapes import ElementType
+from restride.shapes import ElementType, Shape
 
 Dims = tuple[int, ...]
 DType = np.dtype[Any]
+
+MOST_LISTED = 6
 
 
 class Group(NamedTuple):
@@ -19,6 +21,10 @@ class Group(NamedTuple):
     dims: Dims
     dtype: DType
     repeat: int = 1
+
+    @staticmethod
+    def of(shape: Shape) -> "Group":
+        return Group(shape.dims, shape.element_type.dtype)
 
     @property
     def nbytes(self) -> int:
@@ -54,9 +60,9 @@ def type_name(dtype: DType) -> str:
         return str(dtype)
 
 
-def listed(items: Iterable[object], most: int = 6) -> str:
+def listed(items: Iterable[object]) -> str:
     """Join the items with commas, leaving out the middle of a long list."""
     every = list(items)
-    if len(every) > most:
-        every[most - 1 : -1] = ["..."]
+    if len(every) > MOST_LISTED:
+        every[MOST_LISTED - 1 : -1] = ["..."]
     return ", ".join(map(str, every))

@@ -28,6 +28,9 @@ class Plan:
     def outputs(self) -> Operands:
         return self.stages[-1]
 
+    def has(self, *kinds: type) -> bool:
+        return any(isinstance(step, kinds) for step in self.steps)
+
     def steps_with_inputs(self) -> Iterator[tuple[Step, Operands]]:
         return zip(self.steps, self.stages, strict=False)
 

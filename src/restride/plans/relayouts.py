@@ -18,6 +18,7 @@ from restride.shapes import (
     SparseLayout,
     Tiling,
 )
+from restride.shapes.tiling import round_up
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Relayout(Request):
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         logical, steps = operands[0], tuple[Step, ...]()
         if self.source is not None:
-            logical = Group(self.source.dims, self.source.element_type.dtype)
-            packing = pack_plan(logical, self.source.layout or Layout.default(self.source.rank))
+            packing = packing_of(self.source)
+            (logical,) = packing.inputs
             if operands != packing.outputs:
                 raise ValueError(
                     f"a buffer for {self.source} is {packing.outputs[0]}, got {operands[0]}; "
@@ -42,6 +43,15 @@ class Relayout(Request):
                 )
             steps = packing.inverse.steps
         return steps if self.target is None else steps + pack_plan(logical, self.target).steps
+
+
+def layout_of(shape: Shape) -> Layout | SparseLayout:
+    return shape.layout or Layout.default(shape.rank)
+
+
+def packing_of(shape: Shape) -> Plan:
+    """From the shape's logical array to its buffer."""
+    return pack_plan(Group.of(shape), layout_of(shape))
 
 
 def pack_plan(logical: Group, layout: Layout | SparseLayout) -> Plan:
@@ -80,7 +90,7 @@ def _dense_steps(logical: Group, layout: Layout) -> Iterator[Step]:
     yield Reshape(((tiling.size,),))
 
     bits, count = layout.element_bits, tiling.aligned_size
-    yield Pad(((count + -count % (8 // gcd(8, bits)),),))
+    yield Pad(((round_up(count, 8 // gcd(8, bits)),),))
     if bits:
         element_type = ElementType.of(logical.dtype)
         if bits < element_type.bits and element_type is not ElementType.pred:

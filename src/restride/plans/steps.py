@@ -138,6 +138,11 @@ class Split(Step):
     axis: int
     pieces: tuple[tuple[tuple[int, int], ...], ...]
 
+    @property
+    def lengths(self) -> list[list[int]]:
+        """For each operand, the length of every piece."""
+        return [[size for size, repeat in cuts for _ in range(repeat)] for cuts in self.pieces]
+
     def results(self, inputs: Operands) -> Operands:
         return tuple(
             Group(with_size(whole.dims, self.axis, length), whole.dtype, repeat)

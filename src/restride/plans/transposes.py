@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from restride.plans.axes import wrap_axis, wrap_distinct_axes
+from restride.plans.axes import AxesLike, as_axes, wrap_axis, wrap_distinct_axes
 from restride.plans.operands import Operands
 from restride.plans.plan import Request
 from restride.plans.steps import Permute, Step
@@ -29,6 +29,10 @@ class Copy(AxisOrder):
 @dataclass(frozen=True)
 class Transpose(AxisOrder):
     axes: tuple[int, ...] | None = None
+
+    @staticmethod
+    def of(axes: AxesLike | None) -> "Transpose":
+        return Transpose(None if axes is None else as_axes(axes))
 
     def permutation(self, rank: int) -> tuple[int, ...]:
         if self.axes is None:

@@ -12,7 +12,7 @@ from restride.adapters.ndarray import job_for
 from restride.adapters.registry import adapter_for, common_adapter, refuse_labelled
 from restride.plans.casting import Casting
 from restride.plans.plan import Request
-from restride.settings import DEFAULT_SETTINGS, current_settings
+from restride.settings import current_settings
 
 TINY = 4095
 """Up to this many items, NumPy finishes a move before we could look up its plan."""
@@ -26,7 +26,7 @@ def are_tiny(arrays: Sequence[Array]) -> bool:
     for x in arrays:
         if type(x) is not ndarray or (items := items + x.size) > TINY or x.dtype not in TINY_DTYPES:
             return False
-    return current_settings() is DEFAULT_SETTINGS
+    return current_settings().engine == "auto"
 
 
 def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> Options:

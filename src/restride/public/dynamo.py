@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+TRACEABLE: list[Callable[..., Any]] = []
+
 
 def traceable(function: Function) -> Function:
     """Name a stand-in for dynamo, which could not follow caches, parsers and addresses."""
@@ -17,4 +19,5 @@ def traceable(function: Function) -> Function:
         return call(name, args, kwargs)
 
     function._torchdynamo_inline = stand_in  # type: ignore[attr-defined]
+    TRACEABLE.append(function)
     return function

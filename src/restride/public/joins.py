@@ -59,7 +59,7 @@ def concat(
             try:
                 # NumPy's result follows the operands' order.
                 return ascontiguousarray(concatenate(arrays, axis))
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 pass  # The request below words the error better.
 
     operands = as_operands(arrays, "concat")
@@ -105,7 +105,7 @@ def stack(
                 if stacked.dtype == arrays[0].dtype:
                     axes = permutation(MoveAxis, stacked.ndim, (0,), (index(axis),))
                     return stacked.transpose(axes).copy() if axis else stacked
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 pass  # The request below words the error better.
     operands = tuple(arrays)
     if pad is None:

@@ -8,7 +8,7 @@ from restride.adapters.base import DEFAULTS, Array, Options, check_out
 from restride.adapters.registry import adapter_for
 from restride.plans.operands import Group
 from restride.plans.plan import Planned
-from restride.plans.relayouts import Relayout, pack_plan
+from restride.plans.relayouts import Relayout, layout_of, packing_of
 from restride.public.calls import run
 from restride.public.dynamo import traceable
 from restride.public.plan import Plan
@@ -70,7 +70,7 @@ def relayout(buffer: Array, shape: BaseShape | str, target: Target, *, out: Any 
 def plan_relayout(shape: Shape | str, target: Target) -> Plan:
     """Plan `relayout` for the buffer of one array."""
     source = _full_shape(_read(shape))
-    buffer = pack_plan(_group(source), _layout_of(source)).outputs
+    buffer = packing_of(source).outputs
     return Plan(Planned(_relayout_request(source, _read(target)).plan(buffer)))
 
 
@@ -132,13 +132,12 @@ def _full_shape(value: Any) -> Shape:
 def _layout_of(target: Any) -> Layout | SparseLayout:
     if isinstance(target, Layout | SparseLayout):
         return target
-    shape = as_array_shape(target)
-    return shape.layout or Layout.default(shape.rank)
+    return layout_of(as_array_shape(target))
 
 
 def _relayout_request(source: Shape, target: Any) -> Relayout:
     if isinstance(target, Shape):
-        _check_same_array(_group(source), target)
+        _check_same_array(Group.of(source), target)
     return Relayout(source, _layout_of(target))
 
 
@@ -146,10 +145,6 @@ def _described(array: Array) -> Group:
     return adapter_for(type(array)).group_of(array)
 
 
-def _group(shape: Shape) -> Group:
-    return Group(shape.dims, shape.element_type.dtype)
-
-
 def _check_same_array(array: Group, shape: Shape) -> None:
-    if array != _group(shape):
+    if array != Group.of(shape):
         raise ShapeError(f"{array} does not fit {shape}; a layout keeps sizes and element type")

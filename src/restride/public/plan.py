@@ -6,8 +6,9 @@ from operator import index
 from typing import Any, SupportsIndex
 
 from restride.adapters.base import Array, Arrays, Options, Order
+from restride.adapters.orders import check_order
 from restride.adapters.registry import adapter_for, common_adapter
-from restride.plans.axes import AxesLike, as_axes
+from restride.plans.axes import AxesLike
 from restride.plans.casting import Casting, check_casts, common_dtype
 from restride.plans.joins import Concat
 from restride.plans.operands import Group, regrouped
@@ -29,6 +30,9 @@ class Plan:
     _takes_many: bool = False
     _gives_many: bool = False
     _order: Order = "C"
+
+    def __post_init__(self) -> None:
+        check_order(self._order)
 
     def __call__(self, x: Array | Iterable[Array], *, out: Any = None) -> Any:
         return _call(self, x, out)
@@ -73,7 +77,7 @@ def plan_transpose(
     order: Order = "C",
 ) -> Plan:
     """Plan `transpose` for a `Shape`, its text, or an example array."""
-    request = Transpose(None if axes is None else as_axes(axes))
+    request = Transpose.of(axes)
     return Plan(_planned(request, [shape], dtype, casting), _order=order)
 
 
@@ -107,8 +111,7 @@ def _planned(request: Request, shapes: Iterable[Any], dtype: Any, casting: Casti
 
 def _group_of(shape: Any) -> Group:
     if isinstance(shape, str | BaseShape):
-        array = as_array_shape(shape)
-        return Group(array.dims, array.element_type.dtype)
+        return Group.of(as_array_shape(shape))
     if isinstance(shape, tuple | list):
         raise TypeError(
             f"a plan needs a dtype too: pass text such as 'f32{list(shape)}', or an array"

@@ -23,18 +23,21 @@ from restride.public.calls import (
     run,
 )
 from restride.public.dynamo import traceable
-from restride.settings import DEFAULT_SETTINGS, current_settings
+from restride.settings import Settings, current_settings
 
 
 @lru_cache(maxsize=256)
-def _transpose_request(axes: AxesLike | None) -> Transpose:
-    return Transpose(None if axes is None else as_axes(axes))
+def _transpose_request(axes: tuple[int, ...] | None) -> Transpose:
+    """Raises `TypeError` for axes in any other form, which might change while they are a key."""
+    if axes is not None and (type(axes) is not tuple or not set(map(type, axes)) <= {int}):
+        raise TypeError
+    return Transpose(axes)
 
 
 @lru_cache(maxsize=256)
-def _transpose_job(axes: AxesLike | None, *layout: Any) -> Job:
+def _transpose_job(axes: AxesLike | None, settings: Settings, *layout: Any) -> Job:
     """The commonest call finds its job in one step."""
-    return job_for(_transpose_request(axes), ((*layout, 1),), None, DEFAULTS, DEFAULT_SETTINGS)  # type: ignore[arg-type]
+    return job_for(_transpose_request(axes), ((*layout, 1),), None, DEFAULTS, settings)  # type: ignore[arg-type]
 
 
 @traceable
@@ -74,11 +77,11 @@ def transpose(
         if type(x) is not ndarray:
             if (result := adapter_for(type(x)).quick_transpose(x, axes)) is not None:
                 return result
-        elif current_settings() is DEFAULT_SETTINGS:
+        elif (settings := current_settings()).engine == "auto":
             try:
                 if x.size <= TINY and x.dtype in TINY_DTYPES:
                     return x.transpose(axes).copy()
-                job = _transpose_job(axes, x.shape, x.dtype, x.strides)  # type: ignore[arg-type]
+                job = _transpose_job(axes, settings, x.shape, x.dtype, x.strides)  # type: ignore[arg-type]
             except (TypeError, ValueError):
                 pass  # The request below takes lists of axes too, and words errors better.
             else:
@@ -88,7 +91,7 @@ def transpose(
     try:
         request = _transpose_request(axes)  # type: ignore[arg-type]
     except TypeError:
-        request = _transpose_request(as_axes(axes))  # type: ignore[arg-type]
+        request = Transpose.of(axes)
     return run(request, (x,), given)[0]
 
 

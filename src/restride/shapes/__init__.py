@@ -14,7 +14,7 @@ from .composites import (
 )
 from .element_types import ElementType
 from .inference import shape_of
-from .layouts import Layout, PaddingValue, SparseLayout, as_layout
+from .layouts import Layout, PaddingValue, SparseLayout
 from .notation import parse_layout, parse_shape
 from .partitions import Partition, partition
 from .tiling import TileStage, Tiling
@@ -39,7 +39,6 @@ __all__ = [
     "TupleShape",
     "ValueShape",
     "as_array_shape",
-    "as_layout",
     "as_shape",
     "as_value_shape",
     "parse_layout",

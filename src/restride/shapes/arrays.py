@@ -59,7 +59,7 @@ class Shape(BaseShape):
             element_type=ElementType.of(element_type),
             bounds=bounds,
             dynamic=tuple(n is None or bool(flag) for n, flag in zip(bounds, flags, strict=True)),
-            layout=None if layout is None else as_layout(layout, validate=False),
+            layout=None if layout is None else as_layout(layout),
         )
         if validate:
             self.validate(allow_missing_layouts=True)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from restride.forking import import_late
+
 from .checks import ShapeError, abridge
 
 
@@ -81,8 +83,7 @@ class ElementType(enum.Enum):
         """The NumPy dtype, from ml_dtypes where NumPy has none."""
         if hasattr(np, self.value):
             return np.dtype(self.value)
-        import ml_dtypes  # Slow to import, and most programs never get here.
-
+        ml_dtypes = import_late("ml_dtypes")  # Slow to import, and most programs never get here.
         if not hasattr(ml_dtypes, self.value):
             raise ShapeError(f"ml_dtypes {ml_dtypes.__version__} lacks {self.value}; upgrade it")
         dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self.value))
@@ -102,9 +103,7 @@ class ElementType(enum.Enum):
             )
         if "fn" not in self.name:  # "fn" stands for "finite".
             return -np.inf, np.inf
-        import ml_dtypes
-
-        limits = ml_dtypes.finfo(self.dtype)  # type: ignore[no-untyped-call]
+        limits = import_late("ml_dtypes").finfo(self.dtype)
         return float(limits.min), float(limits.max)
 
     def __str__(self) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from restride.forking import import_late
+
 from .arrays import Shape
 from .checks import MAX_NESTING, ShapeError, abridge
 from .composites import TupleShape
@@ -43,8 +45,7 @@ def _shape_at(node: Any, keys: tuple[object, ...]) -> Shape | TupleShape:
 def _children(node: Any) -> list[tuple[object, Any]]:
     if isinstance(node, dict):  # optree would sort the keys.
         return list(node.items())
-    import optree
-
+    optree = import_late("optree")
     if optree.tree_is_leaf(node):
         raise TypeError(
             f"expected an array or a nest of arrays, got {type(node).__name__}; "

@@ -242,21 +242,17 @@ class SparseLayout:
         return f"<SparseLayout {self}>"
 
 
-def as_layout(
-    layout: Layout | SparseLayout | str, *, validate: bool = True
-) -> Layout | SparseLayout:
-    """`layout` itself, or the layout that this text describes."""
+def as_layout(layout: Layout | SparseLayout | str) -> Layout | SparseLayout:
+    """`layout` itself, or the layout that this text describes. It is not validated."""
     if isinstance(layout, str):
         from .notation import parse_layout  # The parser builds layouts, so it imports this module.
 
-        return parse_layout(layout, validate=validate)
+        return parse_layout(layout, validate=False)
     if not isinstance(layout, Layout | SparseLayout):
         raise TypeError(
             f"expected a layout or its text, such as Layout((1, 0)) or '{{1,0}}', "
             f"got {type(layout).__name__}"
         )
-    if validate:
-        layout.validate()
     return layout
 
 

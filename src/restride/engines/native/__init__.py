@@ -1,6 +1,7 @@
 """The engine that runs moves on vector kernels, generated with LLVM on first use.
 
-The rest of restride reaches it through `binding.native_engine`, and uses only these names.
+The rest of restride reaches it through `binding.native_engine`. Only modules that generate
+code of their own import from within it.
 """
 
 from collections.abc import Callable

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from restride.engines.moves import OPERAND, Loop, Move
+from restride.engines.moves import LINE, OPERAND, Loop, Move
 from restride.engines.native.conversions import Conversion
 
-LINE = 64
 LANE = 16
 """Interleaving within this many bytes is one cheap instruction on every target."""
 SHORT_ROW = 2048

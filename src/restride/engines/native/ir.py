@@ -11,11 +11,11 @@ from typing import Any
 
 from llvmlite import ir
 
-from restride.engines.native.arrangement import LINE as LINE
+from restride.engines.moves import LINE
 from restride.engines.native.targets import Target
 
 Type = Any
-VOID, FLAG, POINTER = ir.VoidType(), ir.IntType(1), ir.PointerType()
+VOID, POINTER = ir.VoidType(), ir.PointerType()
 BYTE, INT, WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 WORD_BYTES = 8
 

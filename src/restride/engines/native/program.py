@@ -1,8 +1,9 @@
 """Programs: the moves of one pass, ready to run on any operands that lie the same way."""
 
+import itertools
 from array import array
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from restride.engines.moves import OPERAND, Move
@@ -10,11 +11,12 @@ from restride.engines.native.arrangement import Part
 from restride.engines.native.compiler import compiled
 from restride.engines.native.conversions import COPY
 from restride.engines.native.encode import encode
+from restride.engines.native.explanation import explained
 from restride.engines.native.records import ProgramRecord
 from restride.engines.native.runtime import entry, pool
 from restride.engines.native.runtime.objects import builtin
 from restride.engines.native.runtime.walk import scratch_bytes
-from restride.engines.native.schedule import Schedule, schedule
+from restride.engines.native.schedule import schedule
 from restride.engines.native.strategies.bits import Packing, packed_parts
 from restride.engines.native.strategies.joins import arrange_together, pieces
 from restride.engines.native.strategies.parts import parts_for
@@ -34,7 +36,8 @@ ROUND = 512 << 20
 """About the most bytes that are moved between two checks for Ctrl-C."""
 
 
-_is_first_call = partial(next, iter([True]), False)
+_calls = itertools.count()
+"""Numbers the calls that could use threads, without a lock."""
 
 
 @cache
@@ -54,16 +57,16 @@ class Program(Pass):
         # Moves that share lines of memory must take turns in pieces that the cache can hold.
         interleaved = sum([not part.arrangement.contiguous for part in parts]) > 1
         share_lines = interleaved or source_count < len(parts)
-        smallest, count = (256, wanted) if interleaved else (PARTITION, FEWEST_BLOCKS)
+        smallest, shares = (256, wanted) if interleaved else (PARTITION, FEWEST_BLOCKS)
         self.schedules = [
-            schedule(arranged, conversion, self.nbytes, max(smallest, size // count))
+            schedule(arranged, conversion, self.nbytes, max(smallest, size // shares))
             for arranged, conversion, size in parts
         ]
-        blocks = max([plan.block_count for plan in self.schedules], default=1)
+        blocks = max([scheduled.block_count for scheduled in self.schedules], default=1)
         self.partitions = len(partition((blocks,), wanted, even=True)) if wanted > 1 else 1
         fewest = self.partitions if share_lines else self.nbytes // LONGEST_PARTITION + 1
 
-        moves = [encode(plan, source_count, target) for plan in self.schedules]
+        moves = [encode(scheduled, source_count, target) for scheduled in self.schedules]
         header = ProgramRecord(
             move_count=len(moves),
             operand_count=1 + source_count + destination_count,
@@ -79,7 +82,7 @@ class Program(Pass):
         self._run = builtin(entry.run)
 
     def run(self, sources: tuple[Any, ...], destinations: tuple[Any, ...], host: Host) -> None:
-        if self.most_threads == 1 or (self.nbytes < POOL_FROM and _is_first_call()):
+        if self.most_threads == 1 or (self.nbytes < POOL_FROM and next(_calls) == 0):
             self._run(self.code, sources, destinations, 1, 0)
         else:
             threads = min(self.most_threads, host.threads())
@@ -87,8 +90,8 @@ class Program(Pass):
 
     def explain(self, host: Host) -> list[str]:
         lines = [f"native engine, {self.nbytes:,} bytes written"]
-        for plan in self.schedules[:8]:
-            lines += _explained(plan)
+        for scheduled in self.schedules[:8]:
+            lines += explained(scheduled)
         if len(self.schedules) > 8:
             lines.append(f"  and {len(self.schedules) - 8} more moves")
         threads = min(self.most_threads, host.threads())
@@ -123,26 +126,3 @@ def ragged_program(count: int, rows: int, row_bytes: int, isa: Isa) -> Program:
     """Joins `count` dense matrices. A table of where each starts follows them as a source."""
     arranged = pieces(count, rows, row_bytes, starts=count * OPERAND)
     return Program([Part(arranged, COPY, rows * row_bytes)], count + 1, 1, target_for(isa))
-
-
-def _explained(plan: Schedule) -> list[str]:
-    arranged = plan.arrangement
-    choices = ", ".join(
-        f"{name}={value.width if name == 'permute' else value}"
-        for name, value in arranged.choices.items()
-    )
-    stores = "streaming" if plan.streaming else "cached"
-    cast = "" if plan.conversion in (None, COPY) else f", casting {plan.conversion}"
-    groups = {"outer": plan.outer, "across": plan.across.loops, "along": plan.along.loops}
-    loops = [f"{name} {' '.join(map(str, some[::-1]))}" for name, some in groups.items() if some]
-    if plan.steps:
-        cells = (
-            f"  {plan.block_count} cells, each taken through the cache in {len(plan.steps)} steps:"
-        )
-        return [cells, *[f"  {line}" for step in plan.steps for line in _explained(step)]]
-    return [
-        f"  loops (extent, source stride, destination stride): {'; '.join(loops)}",
-        f"  kernel: {arranged.kernel}{choices and f'({choices})'}{cast}, {stores} stores",
-        f"  blocks: {plan.block_count}, of {plan.across.block} rows by {plan.along.block} "
-        f"items of {arranged.item} bytes",
-    ]

@@ -35,7 +35,8 @@ class LoopRecord(NamedTuple):
     destination_operand: int
     along_block: int = 0
     across_block: int = 0
-    unused: int = 0
+    padding: int = 0
+    """To eight words, which are added as one vector."""
 
 
 class SideRecord(NamedTuple):

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from math import prod
 from typing import NamedTuple
 
-from restride.engines.moves import Loop
-from restride.engines.native.arrangement import LINE, Arrangement, is_table, shares_lines
+from restride.engines.moves import LINE, Loop, iterations
+from restride.engines.native.arrangement import Arrangement, is_table, shares_lines
 from restride.engines.native.conversions import COPY, Conversion
 
 STREAM_FROM = 12 << 20
@@ -64,7 +63,7 @@ class Schedule(NamedTuple):
 
     @property
     def block_count(self) -> int:
-        return self.along.blocks * self.across.blocks * _total(self.outer)
+        return self.along.blocks * self.across.blocks * iterations(self.outer)
 
     @property
     def grid(self) -> list[Loop | Side]:
@@ -83,7 +82,7 @@ def schedule(
     arranged: Arrangement, conversion: Conversion, total_bytes: int, largest_block: int
 ) -> Schedule:
     """`total_bytes` is what the whole program writes."""
-    step, length = arranged.along[0].destination, _total(arranged.along)
+    step, length = arranged.along[0].destination, iterations(arranged.along)
     is_large = total_bytes >= STREAM_FROM
     streaming = is_large and arranged.contiguous and _writes_runs(arranged)
     prefetches = is_large and _reads_runs(arranged)
@@ -100,7 +99,7 @@ def schedule(
         if direct and length * step >= DIRECT_FROM:
             row = DIRECT_ROW
         columns, rows = _tiled_block(arranged, min(budget, largest_block), row)
-        across_loops, outer, segment = arranged.across, arranged.outer, _total(arranged.across)
+        across_loops, outer, segment = arranged.across, arranged.outer, iterations(arranged.across)
         if rows >= 2 * segment:
             # Small matrices: take several in each block.
             more, outer = _first_loops(outer, rows // segment)
@@ -141,7 +140,7 @@ def schedule(
         piece=piece,
         # Only the last step writes to memory.
         steps=[
-            schedule(*step[:2], total_bytes * (step is arranged.steps[-1]), CACHED_BLOCK)
+            schedule(*step[:2], total_bytes if step is arranged.steps[-1] else 0, CACHED_BLOCK)
             for step in arranged.steps
         ],
     )
@@ -150,7 +149,7 @@ def schedule(
 def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:
     """The columns and rows of a block, for kernels that follow streams."""
     weight, inner = _weight(arranged), arranged.along[0]
-    sharing = _total([*takewhile(shares_lines, arranged.across)])
+    sharing = iterations([*takewhile(shares_lines, arranged.across)])
     columns = budget // weight
     if sharing > 1:
         columns = LINE if abs(inner.source) > LINE else min(LINEAR_ROW, budget) // weight
@@ -163,7 +162,7 @@ def _tiled_block(arranged: Arrangement, budget: int, row_bytes: int) -> tuple[in
     """The columns and rows of a block, for kernels that read a table along."""
     weight, items = _weight(arranged), budget // arranged.item
     step = arranged.along[0].destination if arranged.contiguous else arranged.item
-    length, height = _total(arranged.along), _total(arranged.across)
+    length, height = iterations(arranged.along), iterations(arranged.across)
     columns = max(row_bytes // step, 8, 2 * arranged.least_along)
     columns = min(
         max(columns, items // height), MAX_TABLE, 8 * STRIP // (weight * arranged.least_across)
@@ -210,7 +209,7 @@ def _tiles_conflict(arranged: Arrangement) -> bool:
 
 def _writes_runs(arranged: Arrangement) -> bool:
     """Whether most of the destination is whole lines, which alone can be streamed."""
-    run = _total(arranged.along) * arranged.along[0].destination
+    run = iterations(arranged.along) * arranged.along[0].destination
     following = arranged.across or arranged.outer
     return run >= 4 * LINE or (bool(following) and following[0].destination == run)
 
@@ -229,7 +228,7 @@ def _keep_phase(strides: Sequence[int]) -> bool:
 
 
 def _side(loops: Sequence[Loop], block: int, least_last: int, slack: int) -> Side:
-    total = _total(loops)
+    total = iterations(loops)
     if total > block and len(loops) > 1 and not slack:
         # A whole number of the inner loops lets all blocks share one table.
         period = total // loops[-1].extent
@@ -266,10 +265,6 @@ def _even_share(total: int, wanted: int, unit: int) -> int:
     """Whole units, near `wanted`, such that the last share of `total` is not much the smallest."""
     count = max(1, round(total / max(wanted, unit)))
     return min(total, -(-total // (count * unit)) * unit)
-
-
-def _total(loops: Sequence[Loop]) -> int:
-    return prod([loop.extent for loop in loops])
 
 
 def _multiple(wanted: int, unit: int) -> int:

@@ -4,17 +4,16 @@ import contextvars
 from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from restride.engines.moves import Loop, Move, major_to_minor, split_address
+from restride.engines.moves import LINE, Loop, Move, major_to_minor, split_address
 from restride.engines.passes import Host, Pass
+from restride.engines.views import view_of
 from restride.forking import import_late
 from restride.grids import long_runs
-from restride.plans.operands import DType
 from restride.shapes import partition
 
 BLOCK = 512 << 10
@@ -43,21 +42,6 @@ class Blocks(Pass):
             f"  kernel: the library's own assignment, in blocks of {BLOCK:,} bytes",
             f"  partitions: up to {PARTITIONS_PER_THREAD} for each of {host.threads()} threads",
         ]
-
-
-def view_of(
-    operand: Any, offset: int, dims: Sequence[int], strides: Sequence[int], dtype: DType
-) -> Array:
-    """An array over memory that someone else keeps alive, given as an array or an address."""
-    address = operand if isinstance(operand, int) else operand.ctypes.data
-    interface = {
-        "version": 3,
-        "data": (address + offset, False),
-        "shape": tuple(dims),
-        "strides": tuple(strides),
-        "typestr": f"V{dtype.itemsize}",
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
 
 
 def _views(
@@ -118,5 +102,5 @@ def _staging_like(source: Array, block: list[int]) -> Array:
     """A block in the source's order. Its padded rows fall in different sets of the cache."""
     order = major_to_minor(source.strides)
     dims = [block[axis] for axis in order]
-    dims[-1] += -(-64 // source.itemsize)
+    dims[-1] += -(-LINE // source.itemsize)
     return np.empty(dims, source.dtype).transpose(np.argsort(order))

@@ -7,9 +7,16 @@ import numpy as np
 from array_api_compat import device
 
 from restride.engines.portable.dtypes import library_dtype
-from restride.plans.encodings import COORDINATE, Densify, Encoding, PackBits, Sparsify, UnpackBits
+from restride.plans.encodings import (
+    COORDINATE,
+    Densify,
+    Encoding,
+    PackBits,
+    Sparsify,
+    UnpackBits,
+    value_bits,
+)
 from restride.plans.operands import DType, Group
-from restride.shapes import ElementType
 
 Array = Any
 
@@ -29,14 +36,6 @@ def run_encoding(step: Encoding, x: Array, operand: Group, xp: Any) -> Array:
             )
             return xp.reshape(_from_bytes(items, dtype, xp), dims)
     raise TypeError(f"unknown step {step}")
-
-
-def value_bits(dtype: DType) -> int:
-    """The low bits of an item that hold its value."""
-    is_narrow = dtype.itemsize == 1 and not issubclass(dtype.type, np.flexible)
-    return (
-        1 if dtype.kind == "b" else ElementType.of(dtype).bits if is_narrow else 8 * dtype.itemsize
-    )
 
 
 def _bytes_of(x: Array, dtype: DType, xp: Any) -> Array:

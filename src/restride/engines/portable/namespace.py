@@ -1,7 +1,7 @@
 """Run a plan's steps, unsimplified, as calls to an array-API namespace."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 from array_api_compat import device
@@ -54,7 +54,7 @@ def run_step(step: Step, arrays: list[Array], inputs: Operands, xp: Any) -> list
             remaining = iter(arrays)
             counts = map(operand_count, step.members(inputs))
             return [xp.concat(list(islice(remaining, count)), axis=axis) for count in counts]
-        case Split(axis, pieces):
+        case Split(axis, lengths=pieces):
             return [piece for x, cuts in each_with(pieces) for piece in _split(x, axis, cuts)]
         case Encoding():
             return [run_encoding(step, arrays[0], inputs[0], xp)]
@@ -72,10 +72,6 @@ def _padded(x: Array, dims: Dims, fill: Fill, xp: Any) -> Array:
     return x
 
 
-def _split(x: Array, axis: int, cuts: tuple[tuple[int, int], ...]) -> list[Array]:
-    pieces, start = [], 0
-    for length, repeat in cuts:
-        for _ in range(repeat):
-            pieces.append(x[(*[slice(None)] * axis, slice(start, start + length), ...)])
-            start += length
-    return pieces
+def _split(x: Array, axis: int, lengths: list[int]) -> list[Array]:
+    bounds = pairwise(accumulate(lengths, initial=0))
+    return [x[(*[slice(None)] * axis, slice(start, stop), ...)] for start, stop in bounds]

@@ -1,7 +1,8 @@
 """The last leg of most moves: contiguous spans, cast and stored a line at a time."""
 
+from restride.engines.moves import LINE
 from restride.engines.native.conversions import Conversion
-from restride.engines.native.ir import LINE, Function, Record, Value, size_of
+from restride.engines.native.ir import Function, Record, Value, size_of
 from restride.engines.native.kernels.convert import load_converted
 from restride.engines.native.kernels.frame import by_grain
 from restride.engines.native.records import QueueRecord, SpanRecord

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from restride.engines.native.ir import BYTE, LINE, Function, Record, Value, Words, size_of, vector
+from restride.engines.moves import LINE
+from restride.engines.native.ir import BYTE, Function, Record, Value, Words, size_of, vector
 from restride.engines.native.records import BlockRecord, MoveRecord, StreamRecord
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from restride.engines.moves import LINE
 from restride.engines.native.conversions import Conversion
-from restride.engines.native.ir import LINE, Function, Value, integer
+from restride.engines.native.ir import Function, Value, integer
 from restride.engines.native.kernels.convert import load_converted
 from restride.engines.native.kernels.frame import Frame, copy_bytes, copy_covering
 from restride.engines.native.runtime.symbols import c_call

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from restride.engines.native.ir import LINE, Function, Value, Words
+from restride.engines.moves import LINE
+from restride.engines.native.ir import Function, Value, Words
 from restride.engines.native.kernels.frame import Frame, by_grain, copy_covering, stream_start
 
 PREFETCH_DISTANCE = 256

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from restride.engines.moves import LINE
 from restride.engines.native.arrangement import LANE
-from restride.engines.native.ir import BYTE, LINE, Function, Number, Value, Words, integer, vector
+from restride.engines.native.ir import BYTE, Function, Number, Value, Words, integer, vector
 from restride.engines.native.kernels.frame import Frame
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from restride.engines.moves import LINE
 from restride.engines.native.compiler import compiled, immortal
-from restride.engines.native.ir import LINE, Function, Record, Value, size_of
+from restride.engines.native.ir import Function, Record, Value, size_of
 from restride.engines.native.runtime.symbols import c_call
 
 HUGE_PAGE = 2 << 20

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from restride.engines.moves import LINE
 from restride.engines.native.compiler import compiled
-from restride.engines.native.ir import LINE, VOID, Function, Number, Record, Value, size_of
+from restride.engines.native.ir import VOID, Function, Number, Record, Value, size_of
 from restride.engines.native.records import JobRecord, MoveRecord, ProgramRecord
 from restride.engines.native.runtime.symbols import c_call
 from restride.engines.native.runtime.walk import walk

@@ -6,8 +6,9 @@ import sys
 from functools import cache
 from typing import NamedTuple
 
+from restride.engines.moves import LINE
 from restride.engines.native.compiler import compiled, immortal
-from restride.engines.native.ir import LINE, VOID, Function, Record, Value, size_of
+from restride.engines.native.ir import VOID, Function, Record, Value, size_of
 from restride.engines.native.runtime.symbols import c_call, c_call_int
 
 MAX_WORKERS = 255

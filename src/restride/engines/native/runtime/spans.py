@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from restride.engines.native.ir import LINE, Function, Number, Record, Value, Words, size_of
+from restride.engines.moves import LINE
+from restride.engines.native.ir import Function, Number, Record, Value, Words, size_of
 from restride.engines.native.kernels.frame import stream_start
 from restride.engines.native.records import BlockRecord, MoveRecord, QueueRecord, SpanRecord
 from restride.engines.native.runtime.blocks import sides

@@ -5,8 +5,9 @@ things advance in small turns: the next block is prefetched, one strip of this b
 into a staging buffer, and the strip before it drains to the destination.
 """
 
+from restride.engines.moves import LINE
 from restride.engines.native.compiler import compiled
-from restride.engines.native.ir import LINE, WORD, Function, Record, Value, Words, size_of, swap
+from restride.engines.native.ir import WORD, Function, Record, Value, Words, size_of, swap
 from restride.engines.native.kernels.frame import CallRecord
 from restride.engines.native.records import BlockRecord, MoveRecord
 from restride.engines.native.runtime.blocks import place_block

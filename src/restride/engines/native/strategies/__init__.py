@@ -1,1 +1,1 @@
-"""Choose a kernel for each move, or one for several. All of this is pure Python."""
+"""Choose a kernel for each move, or one for several. None of this generates code."""

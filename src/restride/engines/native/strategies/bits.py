@@ -47,8 +47,9 @@ def packed_parts(move: Move, packing: Packing, target: Target) -> list[Part] | N
     orders = [
         major_to_minor(side) for side, count in zip(strides, packing, strict=True) if count > 1
     ]
-    packings = [Packing(packing.source, 1), Packing(1, 1), Packing(1, packing.destination)]
-    packings = packings[packing.source == 1 :][: len(orders) + 1]
+    unpack = [Packing(packing.source, 1)] if packing.source > 1 else []
+    pack = [Packing(1, packing.destination)] if packing.destination > 1 else []
+    packings = [*unpack, Packing(1, 1), *pack]
     steps = [
         _part(*step, target) for step in zip(steps_through(cell, orders), packings, strict=True)
     ]

@@ -2,12 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from math import prod
 
-from restride.engines.moves import OPERAND, Loop, Move, dense_strides, major_to_minor, merged
-from restride.engines.native.arrangement import LINE, Arrangement, Part, Stream
+from restride.engines.moves import (
+    LINE,
+    OPERAND,
+    Loop,
+    Move,
+    dense_strides,
+    iterations,
+    major_to_minor,
+    merged,
+)
+from restride.engines.native.arrangement import Arrangement, Part, Stream
 from restride.engines.native.conversions import COPY
 from restride.grids import long_runs
+from restride.shapes.tiling import round_up
 
 CELL = 256 << 10
 """The most bytes in a cell. Two of them share the second-level cache."""
@@ -47,8 +56,7 @@ def steps_through(move: Move, orders: Sequence[Sequence[int]]) -> list[Move]:
 
 
 def buffer_bytes(cell: Move) -> int:
-    size = cell.items * cell.source_dtype.itemsize
-    return size + -size % LINE
+    return round_up(cell.items * cell.source_dtype.itemsize, LINE)
 
 
 def chained(move: Move, cell: Move, steps: Sequence[Part]) -> Iterator[Part]:
@@ -72,4 +80,4 @@ def chained(move: Move, cell: Move, steps: Sequence[Part]) -> Iterator[Part]:
             details=(len(steps) - 1) * buffer_bytes(cell),
             steps=steps,
         )
-        yield Part(arranged, COPY, size * prod([loop.extent for loop in across]))
+        yield Part(arranged, COPY, size * iterations(across))

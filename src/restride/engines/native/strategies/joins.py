@@ -4,8 +4,8 @@ from array import array
 from collections.abc import Sequence
 from math import prod
 
-from restride.engines.moves import OPERAND, Loop, Move, merged
-from restride.engines.native.arrangement import LINE, Arrangement, Stream, constant_at, is_table
+from restride.engines.moves import LINE, OPERAND, Loop, Move, merged
+from restride.engines.native.arrangement import Arrangement, Stream, constant_at, is_table
 from restride.engines.native.strategies.shuffles import MAX_CELL, addresses, shuffle
 from restride.engines.native.strategies.single import LONG_RUN
 from restride.engines.native.targets import Target

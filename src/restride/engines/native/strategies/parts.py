@@ -2,8 +2,8 @@
 
 import ctypes
 
-from restride.engines.moves import Loop, Move, major_to_minor, merged
-from restride.engines.native.arrangement import LINE, Part, constant_at, is_table
+from restride.engines.moves import LINE, Loop, Move, major_to_minor, merged
+from restride.engines.native.arrangement import Part, constant_at, is_table
 from restride.engines.native.conversions import COPY, Conversion, conversion_between
 from restride.engines.native.strategies.chains import cell_of, chained, steps_through
 from restride.engines.native.strategies.single import arrange
@@ -55,5 +55,5 @@ def part_for(move: Move, conversion: Conversion, target: Target) -> Part:
 
 def _can_chain(move: Move) -> bool:
     spans_operands = any(is_table(stride) for loop in move.loops for stride in loop[1:])
-    least = min(CHAIN_FROM, CAST_CHAIN_FROM) if move.casts else CHAIN_FROM
+    least = CAST_CHAIN_FROM if move.casts else CHAIN_FROM
     return move.nbytes >= least and move.constant is None and not spans_operands

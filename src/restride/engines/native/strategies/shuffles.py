@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from restride.engines.moves import Loop, Move
+from restride.engines.moves import LINE, Loop, Move
 from restride.engines.native.arrangement import (
-    LINE,
     Arrangement,
     Stream,
     gapless,

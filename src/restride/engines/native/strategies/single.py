@@ -1,11 +1,9 @@
 """Choose the kernel for one move."""
 
-from math import prod
 from typing import Any
 
-from restride.engines.moves import OPERAND, Loop, Move
+from restride.engines.moves import LINE, OPERAND, Loop, Move, iterations
 from restride.engines.native.arrangement import (
-    LINE,
     Arrangement,
     floor_power,
     gapless,
@@ -29,7 +27,7 @@ def arrange(
     """`item` and `new_item` are the sizes of one scalar, in the source and in the destination."""
     loops = list(move.loops[::-1]) or [Loop(1, item, new_item)]
     inner, others = loops[0], loops[1:]
-    run = new_item * prod([loop.extent for loop in gapless(loops, new_item)])
+    run = new_item * iterations(gapless(loops, new_item))
     inner_bytes = inner.extent * new_item
     stays_inner = inner[1:] == (item, new_item)
 
@@ -52,14 +50,14 @@ def arrange(
         return _scattered("items", choices, move, item, loops)
     best = tiled(move, item, new_item, loops, choices, target)
     ways = [best]
-    if best.cost > GOOD_ENOUGH or prod([loop.extent for loop in best.along]) <= MAX_TERMS:
+    if best.cost > GOOD_ENOUGH or iterations(best.along) <= MAX_TERMS:
         ways += shuffles(move, item, new_item, loops, target)
     return min(map(_with_spans, ways) if move.casts else ways, key=lambda way: way.cost)
 
 
 def _with_spans(way: Arrangement) -> Arrangement:
     """Add the cost of draining rows one by one, unless they follow each other."""
-    length = prod([loop.extent for loop in way.along])
+    length = iterations(way.along)
     if not way.across or way.across[0].destination == length * way.along[0].destination:
         return way
     return way._replace(cost=way.cost + SPAN_COST / (length * way.item))

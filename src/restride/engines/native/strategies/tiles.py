@@ -3,16 +3,16 @@
 from math import prod
 from typing import Any
 
-from restride.engines.moves import OPERAND, Loop, Move
+from restride.engines.moves import LINE, OPERAND, Loop, Move, iterations
 from restride.engines.native.arrangement import (
     LANE,
-    LINE,
     Arrangement,
     floor_power,
     in_rows,
     is_table,
 )
 from restride.engines.native.targets import Target
+from restride.shapes.tiling import round_up
 
 PLAIN = 1, 2, 4, 8, 16
 LONG_SIDE = 4096
@@ -39,7 +39,7 @@ def tiled(
     if len(along) == 1 and not across and not is_table(along[0].source):
         strided = in_rows("items", {**choices, "tabled": False}, move, item, along[0], rest)
         return strided._replace(cost=cost)
-    totals = [prod([loop.extent for loop in side]) for side in (along, across)]
+    totals = [iterations(side) for side in (along, across)]
     row_cost = ROW_COST / (totals[0] * item)
     cost += row_cost
     tabled = {**choices, "tabled": True}
@@ -52,7 +52,7 @@ def tiled(
         return best
 
     rows, columns = (floor_power(min(total, LINE // item)) for total in totals)
-    waste = (totals[0] + -totals[0] % rows) * (totals[1] + -totals[1] % columns) / prod(totals)
+    waste = round_up(totals[0], rows) * round_up(totals[1], columns) / prod(totals)
     moves = 1 if is_plain else 3
     cost = waste / item * ((moves + rows.bit_length() / 2) / columns + moves / rows)
     if columns < rows and columns * item <= LANE:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from restride.files.blocks import blocks, layout_of, runs
+from restride.engines.runs import blocks, layout_of, runs
 
 Array = NDArray[Any]
 

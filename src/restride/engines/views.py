@@ -1,0 +1,25 @@
+"""NumPy arrays over memory that is known only by its address."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restride.plans.operands import DType
+
+
+def view_of(
+    operand: Any, offset: int, dims: Sequence[int], strides: Sequence[int], dtype: DType
+) -> NDArray[Any]:
+    """An array over memory that someone else keeps alive, given as an array or an address."""
+    address = operand if isinstance(operand, int) else operand.ctypes.data
+    interface = {
+        "version": 3,
+        "data": (address + offset, False),
+        "shape": tuple(dims),
+        "strides": tuple(strides),
+        "typestr": f"V{dtype.itemsize}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
