@@ -21,6 +21,7 @@ def run(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
     The operands are tuples of NumPy arrays or addresses. The launcher is the address of
     `pool.launch` or of a function like it, and is not used for one thread.
     """
+    k.compile_quickly()
     code, sources, destinations, thread_count, launcher = (Words(arguments)[i] for i in range(5))
     program = Record(ProgramRecord, bytes_data(code))
     threads, launch = from_int(k, thread_count), from_int(k, launcher)
