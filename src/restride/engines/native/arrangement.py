@@ -87,6 +87,11 @@ def shares_lines(loop: Loop) -> bool:
     return 0 < abs(loop.source) < LINE
 
 
+def can_skew(item: int, along: int) -> bool:
+    """Whether such tiles gain by going diagonally. Taller ones overflow a cache set anyway."""
+    return item >= 4 and along * item == LINE
+
+
 def is_table(stride: int) -> bool:
     """Whether the stride steps from operand to operand."""
     return abs(stride) > OPERAND // 2

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from restride.engines.moves import LINE, Loop, iterations
-from restride.engines.native.arrangement import Arrangement, is_table, shares_lines
+from restride.engines.native.arrangement import Arrangement, can_skew, is_table, shares_lines
 from restride.engines.native.conversions import COPY, Conversion
 
 STREAM_FROM = 12 << 20
@@ -200,8 +200,7 @@ def _tiles_fill_lines(arranged: Arrangement) -> bool:
 
 
 def _tiles_conflict(arranged: Arrangement) -> bool:
-    """Whether tiles should go diagonally. The taller tiles of small items overflow a set anyway."""
-    if arranged.kernel != "tile" or arranged.item < 4:
+    if arranged.kernel != "tile" or not can_skew(arranged.item, arranged.least_along):
         return False
     strides = arranged.along[0].source, arranged.across[0].destination
     return any(stride % CONFLICT == 0 and not is_table(stride) for stride in strides)

@@ -1,9 +1,10 @@
 """Transposes in registers."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from restride.engines.moves import LINE
-from restride.engines.native.arrangement import LANE
+from restride.engines.native.arrangement import LANE, can_skew
 from restride.engines.native.ir import BYTE, Function, Number, Value, Words, integer, vector
 from restride.engines.native.kernels.frame import Frame
 
@@ -17,6 +18,7 @@ def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, acros
     streaming, skew = frame.call.streaming != 0, frame.move.skew
     segment = k.minimum(frame.move.segment, frame.end_row - frame.first_row)
 
+    columns = partial(k.cover, frame.count, along)
     is_narrow = across < along and across * _slot(item) <= LANE
     transposed = _side_by_side if is_narrow else _in_squares
 
@@ -31,16 +33,22 @@ def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, acros
                     for address, value in rows:
                         write(value, address)
 
-    for first_row in k.range(frame.first_row, frame.end_row, segment):
+    def corners() -> Iterator[tuple[Value, Value]]:
+        """The first row and column of each tile in a segment."""
+        if not can_skew(item, along):
+            yield from ((row, column) for row in k.cover(segment, across) for column in columns())
+            return
         for start in k.range(0, segment, across):
             row = k.variable(start)
-            for column in k.cover(frame.count, along):
-                top = first_row + k.minimum(row.value, segment - across)
+            for column in columns():
+                yield k.minimum(row.value, segment - across), column
                 row.value = k.select(row.value + skew < segment, row.value + skew, 0)
-                source = frame.source(top)
-                offsets, place = frame.along_offsets.after(column), column * item
-                for rows in transposed(k, source, offsets, item, spacing, along, across):
-                    store([(frame.destination(top + line) + place, value) for line, value in rows])
+
+    for first_row in k.range(frame.first_row, frame.end_row, segment):
+        for row, column in corners():
+            top, offsets, place = first_row + row, frame.along_offsets.after(column), column * item
+            for rows in transposed(k, frame.source(top), offsets, item, spacing, along, across):
+                store([(frame.destination(top + line) + place, value) for line, value in rows])
 
 
 def _in_squares(
