@@ -19,6 +19,7 @@ from restride.engines.native.records import (
     SpanRecord,
     StreamRecord,
 )
+from restride.engines.native.runtime.blocks import TABLE_LANES
 from restride.engines.native.runtime.walk import scratch_bytes
 from restride.engines.native.schedule import Schedule, Side
 from restride.engines.native.targets import Target
@@ -61,6 +62,7 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> tuple[MoveR
     _, source_step, step = arranged.along[0]
     segments = -(-across.longest // schedule.segment)
     ahead = segments * (len(streams) or along.longest) if schedule.prefetches else 0
+    entries = max(across.longest, 0 if streams else along.longest)
 
     record = MoveRecord(
         size=steps_at + sum([step.size for step, _ in steps]),
@@ -95,7 +97,7 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> tuple[MoveR
         streams=streams_at,
         stream_count=len(streams),
         steps=steps_at,
-        table_bytes=_lines(max(across.longest, 0 if streams else along.longest) * WORD_BYTES),
+        table_bytes=_lines((entries + TABLE_LANES) * WORD_BYTES),
         queue_bytes=_lines((schedule.strip + 1) * size_of(SpanRecord)),
         prefetch_bytes=_lines((ahead + 1) * size_of(SpanRecord)),
         staging_bytes=_lines(schedule.strip * pitch),

@@ -15,6 +15,8 @@ from restride.engines.native.records import BlockRecord, LoopRecord, MoveRecord,
 
 COUNT_BITS = 20
 PATTERN = 128
+TABLE_LANES = 4
+"""Tables are written this many entries at a time, so they need as many to spare."""
 SOURCE_FIELD, DESTINATION_FIELD = map(LoopRecord._fields.index, ("source", "destination"))
 OPERAND_FIELD = LoopRecord._fields.index("source_operand") - SOURCE_FIELD
 """How far a side's step between operands lies beyond its stride."""
@@ -85,41 +87,51 @@ def tabulate(
         return Words(record)[field], Words(record)[field + OPERAND_FIELD]
 
     # Finding a position takes divisions, so short inner loops are listed once, as a pattern.
-    pattern, size = Words(k.stack(PATTERN * WORD_BYTES)), k.variable(1)
+    pattern, size = Words(k.stack((PATTERN + TABLE_LANES) * WORD_BYTES)), k.variable(1)
     rest, left = k.variable(loops), k.variable(loop_count)
     pattern[0] = 0
+
+    def repeat_pattern(times: Value) -> Value:
+        step, _ = steps(rest.value)
+        for entry in k.range(size.value, size.value * times):
+            pattern[entry] = pattern[entry - size.value] + step
+        return size.value * times
 
     def is_short() -> Value:
         fits = size.value * Record(LoopRecord, rest.value).extent <= k.minimum(count, PATTERN)
         return fits & (left.value > 1) & (steps(rest.value)[1] == 0)
 
     for _ in k.while_(is_short):
-        grown, (step, _) = size.value * Record(LoopRecord, rest.value).extent, steps(rest.value)
-        for entry in k.range(size.value, grown):
-            pattern[entry] = pattern[entry - size.value] + step
-        size.value, rest.value, left.value = grown, rest.value + size_of(LoopRecord), left.value - 1
+        size.value = repeat_pattern(Record(LoopRecord, rest.value).extent)
+        rest.value += size_of(LoopRecord)
+        left.value -= 1
 
-    run, done = size.value * Record(LoopRecord, rest.value).extent, k.variable(0)
+    # The next loop lengthens the pattern to fill some vectors, unless it steps between operands.
     step, operand_step = steps(rest.value)
+    times = k.select(operand_step == 0, k.minimum(count, 8 * TABLE_LANES) // size.value, 1)
+    times = k.maximum(times, 1)
+    length, run = repeat_pattern(times), size.value * Record(LoopRecord, rest.value).extent
+
+    done, end = k.variable(0), k.variable(0)
     for _ in k.while_(lambda: done.value < count):
         index = first + done.value
         position = _position(k, rest.value, left.value, index // size.value)
         offset, operand = map(k.variable, steps(position.address))
-        offset.value -= Words(operands)[0]
-        phase, end = (
-            k.variable(index % size.value),
-            k.minimum(count, done.value + run - index % run),
-        )
-        for entry in k.range(done.value, end):
-            Words(table)[entry] = (
-                Words(operands)[operand.value] + offset.value + pattern[phase.value]
-            )
-            phase.value += 1
-            with k.when(phase.value == size.value):
-                phase.value = 0
-                offset.value += step
-                operand.value += operand_step
-        done.value = end
+        phase = k.variable(index % size.value)
+        end.value = k.minimum(done.value + run - index % run, count)
+        for _ in k.while_(lambda: done.value < end.value):
+            base = Words(operands)[operand.value] - Words(operands)[0] + offset.value
+            some = k.minimum(length - phase.value, end.value - done.value)
+            for entry in k.range(0, some, TABLE_LANES):
+                words = k.load(
+                    pattern.after(phase.value + entry).address, vector(WORD, TABLE_LANES)
+                )
+                place = Words(table).after(done.value + entry).address
+                k.store(words + k.splat(base, TABLE_LANES), place)
+            done.value += some
+            offset.value += step * times
+            operand.value += operand_step
+            phase.value = 0
 
 
 def _position(k: Function, loops: Value, count: Value, index: Value) -> Record:
