@@ -5,7 +5,7 @@ from restride.plans.joins import Concat, Stack
 from restride.plans.operands import one_by_one
 from restride.plans.plan import Plan, Request
 from restride.plans.relayouts import Relayout
-from restride.plans.splits import Divide
+from restride.plans.splits import Divide, Unstack
 from restride.plans.transposes import AxisOrder
 from restride_torch import ops, portable
 from restride_torch.dtypes import torch_dtype
@@ -29,6 +29,9 @@ def run(request: Request, plan: Plan, tensors: Tensors, order: Order) -> Tensors
         case Divide(axis):
             sizes = [piece.dims[axis] for piece in one_by_one(plan.outputs)]
             return tuple(ops.split(x, sizes, axis, dtype=dtype))
+        case Unstack(axis):
+            pieces = ops.split(x, [1] * x.shape[axis], axis, dtype=dtype)
+            return tuple(piece.squeeze(axis) for piece in pieces)
         case Relayout(source, target):
             x = x if source is None else ops.unpack(x, str(source))
             return (x if target is None else ops.pack(x, str(target)),)
