@@ -9,13 +9,16 @@ def _seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["native", "array_api"])
-def engine(request):
-    with rs.config(engine=request.param):
-        yield request.param
+@pytest.fixture
+def native(native_runs):
+    with rs.config(engine="native"):
+        yield
+    assert native_runs
 
 
 @pytest.fixture
-def native():
+def left_to_torch(native_runs):
+    """Ask for our kernels, and prove afterwards that torch's operations ran all the same."""
     with rs.config(engine="native"):
         yield
+    assert not native_runs

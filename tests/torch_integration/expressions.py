@@ -17,8 +17,8 @@ def tiled(x):
 PAIRS = {
     "transpose": (lambda x: rs.transpose(x, (2, 0, 1)), lambda x: x.permute(2, 0, 1)),
     "cast": (
-        lambda x: rs.swapaxes(x, 0, -1, dtype=torch.complex128),
-        lambda x: x.transpose(0, -1).to(torch.complex128),
+        lambda x: rs.swapaxes(x, 0, -1, dtype=torch.float32),
+        lambda x: x.transpose(0, -1).contiguous().float(),
     ),
     "fortran": (lambda x: rs.copy(x[:, ::2], order="F"), lambda x: x[:, ::2]),
     "concat": (
@@ -47,6 +47,11 @@ PAIRS = {
     ),
     "plan": (lambda x: PLAN(x), lambda x: x.permute(1, 2, 0)),
 }
+# No kernel makes this cast.
+COMPLEX_PAIR = (
+    lambda x: rs.swapaxes(x, 0, -1, dtype=torch.complex128),
+    lambda x: x.transpose(0, -1).to(torch.complex128),
+)
 
 
 def sample(*batch, **keywords):

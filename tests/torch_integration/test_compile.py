@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import restride as rs
 from tests.processes import run_python
-from tests.torch_integration.expressions import PAIRS, sample
+from tests.torch_integration.expressions import COMPLEX_PAIR, PAIRS, sample
 
 pytestmark = pytest.mark.filterwarnings("error:Casting complex", "ignore:`torch.jit")
 
@@ -32,10 +32,13 @@ def theirs(x):
     return torch.stack([torch.cat(halves, 2), torch.cat(halves[::-1], 2)], -1)
 
 
-@pytest.mark.parametrize("name", PAIRS)
-def test_every_function_is_one_graph(name, native):
-    compiled, x = torch.compile(PAIRS[name][0], fullgraph=True, backend="aot_eager"), sample()
-    assert_close(with_gradient(compiled, x), with_gradient(PAIRS[name][1], x))
+@pytest.mark.parametrize("name", [*PAIRS, "complex"])
+def test_every_function_is_one_graph(name, native_runs):
+    function, plain = PAIRS.get(name, COMPLEX_PAIR)
+    compiled, x = torch.compile(function, fullgraph=True, backend="aot_eager"), sample()
+    with rs.config(engine="native"):
+        assert_close(with_gradient(compiled, x), with_gradient(plain, x))
+    assert bool(native_runs) == (name != "fortran")
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -49,7 +52,20 @@ def test_inductor(dynamic, native_runs):
     assert native_runs
 
 
-def test_transforms_inside_a_compiled_function(native):
+def test_unstacked_pieces_may_be_changed_in_place(native):
+    def gradient(unstack):
+        x = torch.ones(4, 6, 5, requires_grad=True)
+        first, second, *_ = unstack(x)
+        return torch.autograd.grad((first.mul_(3) + second).sum(), x)
+
+    def unstack(x):
+        return rs.unstack(x, axis=-1)
+
+    compiled = torch.compile(unstack, fullgraph=True, backend="aot_eager")
+    assert_close(gradient(compiled), gradient(lambda x: [y.clone() for y in x.unbind(-1)]))
+
+
+def test_transforms_inside_a_compiled_function(left_to_torch):
     def per_sample(function):
         return torch.func.vmap(torch.func.grad(lambda x: function(x).sin().sum()))
 

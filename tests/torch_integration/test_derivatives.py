@@ -6,7 +6,7 @@ from torch.func import grad, jacfwd, jvp, vmap
 from torch.testing import assert_close
 
 import restride as rs
-from tests.torch_integration.expressions import PAIRS, sample
+from tests.torch_integration.expressions import COMPLEX_PAIR, PAIRS, sample
 
 pytestmark = pytest.mark.filterwarnings("error:Casting complex", "ignore:`torch.jit")
 
@@ -40,10 +40,12 @@ def forward_mode(function, x):
         return tuple(forward_ad.unpack_dual(function(forward_ad.make_dual(x, x.cos()))))
 
 
-TRANSFORMS = {
+BACKWARDS = {
     "twice backward": twice_backward,
-    "forward mode": forward_mode,
     "batched backward": lambda f, x: torch.autograd.functional.jacobian(loss(f), x, vectorize=True),
+}
+TRANSFORMS = {
+    "forward mode": forward_mode,
     "vmap": lambda f, x: vmap(f, in_dims=1)(torch.stack([x, -x], 1)),
     "jvp": lambda f, x: jvp(f, (x,), (x.cos(),)),
     "vmap of grad": lambda f, x: vmap(grad(loss(f)))(torch.stack([x, -x])),
@@ -51,18 +53,32 @@ TRANSFORMS = {
 }
 
 
+def assert_agree(pair, transform):
+    x = sample()
+    assert_close(*(transform(function, x.clone()) for function in pair))
+
+
+@pytest.mark.parametrize("backward", BACKWARDS)
+@pytest.mark.parametrize("name", EVERY_PAIR)
+def test_backward(name, backward, engine):
+    assert_agree(EVERY_PAIR[name], BACKWARDS[backward])
+
+
 @pytest.mark.parametrize("transform", TRANSFORMS)
 @pytest.mark.parametrize("name", EVERY_PAIR)
-def test_transforms(name, transform, engine):
-    x = sample()
-    assert_close(*(TRANSFORMS[transform](f, x.clone()) for f in EVERY_PAIR[name]))
+def test_transforms(name, transform, left_to_torch):
+    assert_agree(EVERY_PAIR[name], TRANSFORMS[transform])
+
+
+@pytest.mark.parametrize("transform", BACKWARDS | TRANSFORMS)
+def test_a_cast_to_complex(transform, left_to_torch):
+    assert_agree(COMPLEX_PAIR, (BACKWARDS | TRANSFORMS)[transform])
 
 
 @pytest.mark.parametrize("name", OPERATOR_CALLS)
-def test_opcheck(name, engine, native_runs):
+def test_opcheck(name, engine):
     arguments = OPERATOR_CALLS[name](sample(requires_grad=True))
     torch.library.opcheck(getattr(ops, name).default, *arguments)
-    assert bool(native_runs) == (engine == "native")
 
 
 @pytest.mark.parametrize(

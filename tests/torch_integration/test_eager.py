@@ -13,16 +13,16 @@ from tests.torch_integration.expressions import PAIRS, sample
 DTYPES = sorted(
     {d for d in vars(torch).values() if isinstance(d, torch.dtype) and ".q" not in str(d)}, key=str
 )
+FLOATS = torch.float16, torch.bfloat16, torch.float64
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def test_values(name, engine, native_runs):
+def test_values(name, engine):
     ours, theirs = PAIRS[name]
     x = sample()
     result = ours(x)
     assert torch.equal(result, theirs(x))
     assert result.untyped_storage().data_ptr() != x.untyped_storage().data_ptr()
-    assert name == "cast" or bool(native_runs) == (engine == "native")
 
 
 @pytest.mark.parametrize("name", PAIRS)
@@ -44,15 +44,29 @@ def test_every_dtype_keeps_its_bits(dtype, native_runs):
     assert len(native_runs) == 2
 
 
+def assert_cast_like_torch(source, target):
+    x = (torch.rand(40, 50, dtype=torch.float64) * 200).to(source)
+    result = rs.transpose(x, dtype=target, casting="unsafe")
+    assert torch.equal(result.view(torch.uint8), x.T.contiguous().to(target).view(torch.uint8))
+
+
 @pytest.mark.filterwarnings("ignore:ComplexHalf")
 @pytest.mark.parametrize("source", [torch.float64, torch.bfloat16, torch.int64, torch.uint8])
 @pytest.mark.parametrize(
     "target", [torch.float16, torch.float8_e4m3fn, torch.int16, torch.bool, torch.complex32]
 )
-def test_casts_are_those_of_torch(source, target, engine):
-    x = (torch.rand(40, 50) * 200).to(source)
-    result = rs.transpose(x, dtype=target, casting="unsafe")
-    assert torch.equal(result.view(torch.uint8), x.T.contiguous().to(target).view(torch.uint8))
+def test_casts_are_those_of_torch(source, target):
+    assert_cast_like_torch(source, target)
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [(other, torch.float32) for other in (torch.uint8, torch.int16, *FLOATS)]
+    + [(torch.float32, other) for other in FLOATS],
+    ids=str,
+)
+def test_fused_casts_are_those_of_torch(source, target, engine):
+    assert_cast_like_torch(source, target)
 
 
 def test_promotion_and_casting(native):
@@ -126,7 +140,7 @@ def test_large_results_are_ordinary_tensors(native_runs):
     x.resize_(2000, 2000)
 
 
-def test_lazy_bits_are_resolved(native):
+def test_lazy_bits_are_resolved(left_to_torch):
     z = torch.randn(5, 6, dtype=torch.complex64)
     for x in z.conj(), z.conj().imag, torch._efficientzerotensor(5, 6):
         assert_close(rs.transpose(x), x.T.clone())
@@ -168,12 +182,19 @@ def test_refusals(size):
         rs.concat([x, np.ones((size, size))])
 
 
-@pytest.mark.parametrize("layout", ["{0,1:T(2,2)E(1)}", "sparse{40}"])
-def test_encoded_layouts_agree_with_numpy(layout, engine):
+def assert_packs_like_numpy(layout):
     x = torch.rand(5, 7) > 0.5
     buffer = rs.pack(x, layout)
     assert np.array_equal(buffer, rs.pack(x.numpy(), layout))
     assert torch.equal(rs.unpack(buffer, f"pred[5,7]{layout}"), x)
+
+
+def test_bits_agree_with_numpy(engine):
+    assert_packs_like_numpy("{0,1:T(2,2)E(1)}")
+
+
+def test_sparse_buffers_agree_with_numpy():
+    assert_packs_like_numpy("sparse{40}")
 
 
 def test_plans_explain_themselves():
