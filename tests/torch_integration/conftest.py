@@ -16,9 +16,15 @@ def native(native_runs):
     assert native_runs
 
 
-@pytest.fixture
-def left_to_torch(native_runs):
-    """Ask for our kernels, and prove afterwards that torch's operations ran all the same."""
-    with rs.config(engine="native"):
+@pytest.fixture(params=["native", "array_api"])
+def either_setting(request):
+    """For calls that need not reach the engine that is asked for."""
+    with rs.config(engine=request.param):
         yield
+
+
+@pytest.fixture
+def left_to_torch(either_setting, native_runs):
+    """Prove afterwards that torch's operations ran, whichever engine was asked for."""
+    yield
     assert not native_runs

@@ -52,6 +52,7 @@ COMPLEX_PAIR = (
     lambda x: rs.swapaxes(x, 0, -1, dtype=torch.complex128),
     lambda x: x.transpose(0, -1).to(torch.complex128),
 )
+ALL_PAIRS = {**PAIRS, "complex": COMPLEX_PAIR}
 
 
 def sample(*batch, **keywords):

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import restride as rs
 from tests.processes import run_python
-from tests.torch_integration.expressions import COMPLEX_PAIR, PAIRS, sample
+from tests.torch_integration.expressions import ALL_PAIRS, sample
 
 pytestmark = pytest.mark.filterwarnings("error:Casting complex", "ignore:`torch.jit")
 
@@ -32,9 +32,9 @@ def theirs(x):
     return torch.stack([torch.cat(halves, 2), torch.cat(halves[::-1], 2)], -1)
 
 
-@pytest.mark.parametrize("name", [*PAIRS, "complex"])
+@pytest.mark.parametrize("name", ALL_PAIRS)
 def test_every_function_is_one_graph(name, native_runs):
-    function, plain = PAIRS.get(name, COMPLEX_PAIR)
+    function, plain = ALL_PAIRS[name]
     compiled, x = torch.compile(function, fullgraph=True, backend="aot_eager"), sample()
     with rs.config(engine="native"):
         assert_close(with_gradient(compiled, x), with_gradient(plain, x))

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import restride as rs
-from tests.torch_integration.expressions import PAIRS, sample
+from tests.torch_integration.expressions import ALL_PAIRS, COMPLEX_PAIR, PAIRS, sample
 
 DTYPES = sorted(
     {d for d in vars(torch).values() if isinstance(d, torch.dtype) and ".q" not in str(d)}, key=str
@@ -16,9 +16,7 @@ DTYPES = sorted(
 FLOATS = torch.float16, torch.bfloat16, torch.float64
 
 
-@pytest.mark.parametrize("name", PAIRS)
-def test_values(name, engine):
-    ours, theirs = PAIRS[name]
+def assert_new_and_equal(ours, theirs):
     x = sample()
     result = ours(x)
     assert torch.equal(result, theirs(x))
@@ -26,8 +24,17 @@ def test_values(name, engine):
 
 
 @pytest.mark.parametrize("name", PAIRS)
+def test_values(name, engine):
+    assert_new_and_equal(*PAIRS[name])
+
+
+def test_values_cast_to_complex(left_to_torch):
+    assert_new_and_equal(*COMPLEX_PAIR)
+
+
+@pytest.mark.parametrize("name", ALL_PAIRS)
 def test_tiny_and_meta_tensors(name):
-    ours, theirs = PAIRS[name]
+    ours, theirs = ALL_PAIRS[name]
     x = sample()
     assert torch.equal(ours(x), theirs(x))
     meta = ours(x.to("meta"))
@@ -55,7 +62,7 @@ def assert_cast_like_torch(source, target):
 @pytest.mark.parametrize(
     "target", [torch.float16, torch.float8_e4m3fn, torch.int16, torch.bool, torch.complex32]
 )
-def test_casts_are_those_of_torch(source, target):
+def test_casts_are_those_of_torch(source, target, either_setting):
     assert_cast_like_torch(source, target)
 
 
@@ -193,7 +200,7 @@ def test_bits_agree_with_numpy(engine):
     assert_packs_like_numpy("{0,1:T(2,2)E(1)}")
 
 
-def test_sparse_buffers_agree_with_numpy():
+def test_sparse_buffers_agree_with_numpy(either_setting):
     assert_packs_like_numpy("sparse{40}")
 
 
