@@ -61,14 +61,14 @@ class TorchAdapter(Adapter):
         return _new(request, arrays, options)
 
     def quick_transpose(self, x: Array, axes: Any) -> Array | None:
-        if type(x) is not Tensor or x.numel() > TINY or current_settings().engine == "native":
+        if type(x) is not Tensor or x.numel() > TINY:
+            return None
+        if current_settings().engine == "native" or x.dtype in NOT_FOR_TORCH:
             return None
         try:
             view = x.permute(tuple(range(x.ndim))[::-1] if axes is None else axes)
             result = view.contiguous()
-            return (
-                None if x.dtype in NOT_FOR_TORCH else result.clone() if result is view else result
-            )
+            return result.clone() if result is view else result
         except _TORCH_ERRORS:
             return None
 
