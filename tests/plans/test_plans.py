@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -17,6 +15,7 @@ from restride.plans.relayouts import Relayout, pack_plan
 from restride.plans.splits import Divide
 from restride.plans.transposes import Transpose
 from tests.memory import numbered
+from tests.processes import run_python
 
 F4, F8 = np.dtype("f4"), np.dtype("f8")
 
@@ -142,7 +141,7 @@ def test_planning_needs_no_llvm():
     code = (
         "import restride as rs, sys; print(rs.plan_concat(['f32[2]'] * 99).inverse, *sys.modules)"
     )
-    text = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    text = run_python(code).stdout
     assert "99 x f32[2]" in text
     assert "llvmlite" not in text
 

@@ -1,8 +1,6 @@
 """Element types, layouts and shapes as values."""
 
 import pickle
-import subprocess
-import sys
 
 import ml_dtypes
 import numpy as np
@@ -21,6 +19,7 @@ from restride.shapes import (
     as_array_shape,
     parse_shape,
 )
+from tests.processes import run_python
 from tests.shapes.strategies import value_shapes
 
 
@@ -31,7 +30,7 @@ from restride.shapes import PaddingValue, parse_shape
 assert parse_shape("bf16[2]").nbytes == 4 and PaddingValue.LOWEST.scalar("f32") < 0
 print({"ml_dtypes", "optree", "restride.shapes.pictures"} & set(sys.modules))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+    assert run_python(script).stdout.strip() == "set()"
 
 
 @pytest.mark.parametrize("element_type", ElementType)

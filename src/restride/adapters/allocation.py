@@ -1,6 +1,6 @@
 """New NumPy arrays, aligned to cache lines from the size at which that matters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from restride.engines.binding import native_for
 from restride.engines.moves import LINE, Strided, major_to_minor
 from restride.plans.axes import inverse_permutation
+from restride.plans.encodings import BYTES
 from restride.plans.operands import Dims, DType, Group
 from restride.settings import Settings, current_settings
 
@@ -35,13 +36,12 @@ def empty_like_run(run: Strided, settings: Settings) -> Empty:
     empty = empty_function(run.nbytes // max(1, run.repeat), run.dtype, settings)
     if run.strides == Strided.dense(Group(run.dims, run.dtype)).strides:
         return empty
-    return partial(_empty_in_order, empty, major_to_minor(run.strides))
+    return partial(empty_in_order, empty, major_to_minor(run.strides))
 
 
 def empty_bytes(nbytes: int) -> NDArray[np.uint8]:
     """Working memory, aligned as results are."""
-    byte = np.dtype(np.uint8)
-    return empty_function(nbytes, byte, current_settings())((nbytes,), byte)
+    return empty_function(nbytes, BYTES, current_settings())((nbytes,), BYTES)
 
 
 def _empty_view(dims: Dims, dtype: DType) -> NDArray[Any]:
@@ -49,5 +49,6 @@ def _empty_view(dims: Dims, dtype: DType) -> NDArray[Any]:
     return ndarray(dims, dtype, memory, -memory.ctypes.data % LINE)
 
 
-def _empty_in_order(empty: Empty, axes: list[int], dims: Dims, dtype: DType) -> NDArray[Any]:
+def empty_in_order(empty: Empty, axes: Sequence[int], dims: Dims, dtype: DType) -> NDArray[Any]:
+    """`axes` lists the axes from major to minor."""
     return empty(tuple(dims[axis] for axis in axes), dtype).transpose(inverse_permutation(axes))

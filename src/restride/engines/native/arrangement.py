@@ -92,6 +92,11 @@ def can_skew(item: int, along: int) -> bool:
     return item >= 4 and along * item == LINE
 
 
+def is_narrow(item: int, along: int, across: int) -> bool:
+    """Whether such a tile is one square wide, so that its squares can share vectors."""
+    return across < along and across * item <= LANE
+
+
 def is_table(stride: int) -> bool:
     """Whether the stride steps from operand to operand."""
     return abs(stride) > OPERAND // 2

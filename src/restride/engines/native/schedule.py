@@ -149,7 +149,7 @@ def schedule(
 def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:
     """The columns and rows of a block, for kernels that follow streams."""
     weight, inner = _weight(arranged), arranged.along[0]
-    sharing = iterations([*takewhile(shares_lines, arranged.across)])
+    sharing = iterations(takewhile(shares_lines, arranged.across))
     columns = budget // weight
     if sharing > 1:
         columns = LINE if abs(inner.source) > LINE else min(LINEAR_ROW, budget) // weight

@@ -8,6 +8,7 @@ from array_api_compat import device
 
 from restride.engines.portable.dtypes import library_dtype
 from restride.plans.encodings import (
+    BYTES,
     COORDINATE,
     Densify,
     Encoding,
@@ -47,7 +48,7 @@ def _bytes_of(x: Array, dtype: DType, xp: Any) -> Array:
         raw = np.ascontiguousarray(flat, dtype if dtype.isnative else dtype.newbyteorder("<"))
         raw = raw.view(np.uint8)
     else:
-        raw = _viewed(flat, np.dtype(np.uint8), xp)
+        raw = _viewed(flat, BYTES, xp)
     if value_bits(dtype) < 8:
         raw = raw & (1 << value_bits(dtype)) - 1
     return xp.reshape(raw, (flat.shape[0], dtype.itemsize))

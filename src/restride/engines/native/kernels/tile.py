@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from restride.engines.moves import LINE
-from restride.engines.native.arrangement import LANE, can_skew
+from restride.engines.native.arrangement import LANE, can_skew, is_narrow
 from restride.engines.native.ir import BYTE, Function, Number, Value, Words, integer, vector
 from restride.engines.native.kernels.frame import Frame
 
@@ -19,8 +19,7 @@ def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, acros
     segment = k.minimum(frame.move.segment, frame.end_row - frame.first_row)
 
     columns = partial(k.cover, frame.count, along)
-    is_narrow = across < along and across * _slot(item) <= LANE
-    transposed = _side_by_side if is_narrow else _in_squares
+    transposed = _side_by_side if is_narrow(item, along, across) else _in_squares
 
     def store(rows: list[tuple[Value, Value]]) -> None:
         if along * item != LINE:

@@ -65,6 +65,20 @@ def chained(move: Move, cell: Move, steps: Sequence[Part]) -> Iterator[Part]:
         [(0, extent // size), *[(extent - size, 1)] * (extent % size > 0)]
         for (extent, _, _), (size, _, _) in zip(move.loops, cell.loops, strict=True)
     ]
+    cell_bytes = steps[-1].nbytes
+    one_cell = Arrangement(
+        "chain",
+        {},
+        source=0,
+        destination=0,
+        item=CELL,
+        along=[Loop(1, 0, cell_bytes)],
+        across=[],
+        streams=[Stream(0, 0)],
+        contiguous=False,
+        details=(len(steps) - 1) * buffer_bytes(cell),
+        steps=steps,
+    )
     for box in product(*cuts):
         source, destination, between = move.source, move.destination, []
         for (start, count), (_, old, new), (size, _, _) in zip(
@@ -72,12 +86,6 @@ def chained(move: Move, cell: Move, steps: Sequence[Part]) -> Iterator[Part]:
         ):
             source, destination = source + start * old, destination + start * new
             between.append((count, size * old, size * new))
-        size = steps[-1].nbytes
-        along, across = [Loop(1, 0, size)], merged(between)[::-1]
-        arranged = Arrangement("chain", {}, source, destination, CELL, along, across)._replace(
-            streams=[Stream(0, 0)],
-            contiguous=False,
-            details=(len(steps) - 1) * buffer_bytes(cell),
-            steps=steps,
-        )
-        yield Part(arranged, COPY, size * iterations(across))
+        across = merged(between)[::-1]
+        arranged = one_cell._replace(source=source, destination=destination, across=across)
+        yield Part(arranged, COPY, cell_bytes * iterations(across))

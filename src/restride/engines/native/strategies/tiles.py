@@ -5,10 +5,10 @@ from typing import Any
 
 from restride.engines.moves import LINE, OPERAND, Loop, Move, iterations
 from restride.engines.native.arrangement import (
-    LANE,
     Arrangement,
     floor_power,
     in_rows,
+    is_narrow,
     is_table,
 )
 from restride.engines.native.targets import Target
@@ -55,7 +55,7 @@ def tiled(
     waste = round_up(totals[0], rows) * round_up(totals[1], columns) / prod(totals)
     moves = 1 if is_plain else 3
     cost = waste / item * ((moves + rows.bit_length() / 2) / columns + moves / rows)
-    if columns < rows and columns * item <= LANE:
+    if is_narrow(item, rows, columns):
         cost = waste / item * ((moves + 0.5) / columns + (moves + columns.bit_length() - 1) / rows)
     elif min(rows, columns) * item >= LINE // 2:
         cost = min(cost, GOOD_ENOUGH)
