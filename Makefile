@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PLATFORMS := test-newest test-oldest test-aarch64 test-windows
 
-.PHONY: demo test lint
+.PHONY: demo test lint $(PLATFORMS)
 
 demo: $(VENV)/installed
 	$(BIN)/restride bench
@@ -14,6 +15,9 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+$(PLATFORMS): test-%: $(VENV)/installed
+	PATH="$(abspath $(BIN)):$$PATH" .ci/platforms $*
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

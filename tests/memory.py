@@ -2,13 +2,25 @@
 
 import ctypes
 import mmap
+import sys
 from math import prod
 
 import numpy as np
 
-_mprotect = ctypes.CDLL(None, use_errno=True).mprotect
-_mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 PAGE = mmap.PAGESIZE
+
+
+def _forbid(page):
+    place = ctypes.c_void_p(page), ctypes.c_size_t(PAGE)
+    if sys.platform == "win32":
+        assert ctypes.windll.kernel32.VirtualProtect(*place, 1, ctypes.byref(ctypes.c_uint32()))
+    else:
+        assert ctypes.CDLL(None).mprotect(*place, 0) == 0
+
+
+def leave_stale_memory():
+    """Fill the free lists that the next small allocations come from."""
+    return len([np.full(size, 255, "u1") for size in (16, 160, 1600, 2048, 3200, 8192, 1 << 16)])
 
 
 def fenced_bytes(size, at_end, offset=0):
@@ -17,7 +29,7 @@ def fenced_bytes(size, at_end, offset=0):
     inner = -(-(size + offset) // PAGE) * PAGE
     memory = np.frombuffer(mmap.mmap(-1, inner + 2 * PAGE), np.uint8)
     for start in 0, PAGE + inner:
-        assert _mprotect(memory.ctypes.data + start, PAGE, 0) == 0
+        _forbid(memory.ctypes.data + start)
     start = PAGE + (inner - size if at_end else offset)
     memory[start : start + size] = np.frombuffer(np.random.default_rng(size).bytes(size), np.uint8)
     return memory[start : start + size]

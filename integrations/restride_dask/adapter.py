@@ -11,7 +11,8 @@ from restride.engines.portable.namespace import run_steps
 from restride.plans.casting import check_casts, common_dtype
 from restride.plans.joins import Concat, Stack
 from restride.plans.operands import DType, Group
-from restride.plans.plan import Request
+from restride.plans.plan import Planned, Request
+from restride.plans.steps import Cast
 from restride.plans.transposes import AxisOrder
 from restride_dask.rechunking import Chunks, check_sizes_known, dense_chunks, with_chunks
 
@@ -44,6 +45,9 @@ class DaskAdapter(Adapter):
                 return (da.concatenate(_aligned(arrays, dtype, axis % arrays[0].ndim), axis),)
             case Stack(axis=axis, pad=None):
                 return (da.stack(_aligned(arrays, dtype), axis),)
+        if plan.has(Cast) and not isinstance(request, Planned):
+            # dask's own cast would leave stale bytes in a record's gaps.
+            arrays, plan = tuple(dense_chunks(x, dtype) for x in arrays), plan.cut(1)[1]
         views = run_steps(plan, arrays, array_namespace(arrays[0]))
         return tuple(dense_chunks(view, view.dtype) for view in views)
 

@@ -11,7 +11,7 @@ from restride.adapters import array_like
 from restride.adapters.array_api import ArrayApiAdapter
 from restride.adapters.base import DEFAULTS, Adapter, Array, Arrays, Options
 from restride.plans.axes import wrap_axis
-from restride.plans.casting import Casting, check_casts
+from restride.plans.casting import Casting, as_dtype, check_casts
 from restride.plans.encodings import Encoding
 from restride.plans.operands import Dims, Group, Operands, listed, regrouped
 from restride.plans.plan import Plan, Planned, Request
@@ -30,6 +30,8 @@ class JaxAdapter(ArrayApiAdapter):
     name = "JAX"
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
+        if options.out is not None and options.dtype is not None:  # It may be that of `out`.
+            options = options._replace(dtype=as_dtype(options.dtype))
         out, dtype, casting, order = options
         if out is None and order == "C":
             _, engine, isa = current_settings()
@@ -86,7 +88,8 @@ def _as_jax(operands: Arrays) -> Arrays:
 def _converted(operand: Any) -> Array:
     if isinstance(operand, jax.Ref):
         raise TypeError("a jax.Ref is not an array; pass its value, ref[...]")
-    return jnp.asarray(operand)
+    is_scalar = isinstance(operand, int | float | complex)  # It stays weakly typed.
+    return jnp.asarray(operand if is_scalar else array_like.plain_array(operand))
 
 
 def _group_of(array: Array) -> Group:

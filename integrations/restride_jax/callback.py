@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 from jax.interpreters import mlir
 
 from restride.engines.binding import bind
 from restride.engines.passes import Host
 from restride.plans.plan import Plan
 from restride.settings import Settings, config
+from restride_jax import internals
 from restride_jax.buffers import buffers_of
 from restride_jax.operations import result_types
 
@@ -25,4 +25,4 @@ def lowering(plan: Plan, settings: Settings) -> Callable[..., Any] | None:
         with config(threads=settings.threads):
             moves.run(tuple(map(np.asarray, operands)), tuple(map(np.asarray, results)), Host())
 
-    return mlir.lower_fun(buffer_callback(run, result_types(plan.outputs)))
+    return mlir.lower_fun(internals.buffer_callback(run, result_types(plan.outputs)))

@@ -15,7 +15,7 @@ from restride.settings import Settings
 from restride_jax import callback, ffi
 from restride_jax.buffers import buffers_of
 from restride_jax.dtypes import casts_like_xla, is_packed
-from restride_jax.internals import is_exporting, sees_whole_buffers
+from restride_jax.internals import suits_kernels
 from restride_jax.operations import run_operations
 
 KERNEL_FROM = 256 << 10
@@ -27,14 +27,16 @@ MANY_OPERANDS = 128
 def lower_to_operations(
     context: mlir.LoweringRuleContext, *operands: Any, plan: Plan, **_: Any
 ) -> Any:
-    return mlir.lower_fun(lambda *arrays: run_operations(plan, arrays))(context, *operands)
+    return mlir.lower_fun(lambda *arrays: run_operations(plan, arrays, keeps_bits=True))(
+        context, *operands
+    )
 
 
 def lower_for_cpu(
     context: mlir.LoweringRuleContext, *operands: Any, plan: Plan, settings: Settings, **_: Any
 ) -> Any:
     rule = None
-    if wants_kernel(plan, settings) and sees_whole_buffers(context) and not is_exporting(context):
+    if wants_kernel(plan, settings) and suits_kernels(context):
         if position := _pass_boundary(plan):
             rule = _in_parts(context.primitive, plan.cut(position), settings)
         elif not any(_is_xla_cast(*each) for each in plan.steps_with_inputs()):

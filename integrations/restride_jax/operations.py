@@ -5,6 +5,7 @@ collectives and differentiates with a pad for each piece.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -15,6 +16,7 @@ from jax import lax
 from restride.adapters.base import Array
 from restride.engines.portable.encodings import run_encoding
 from restride.engines.portable.namespace import run_step
+from restride.plans.casting import is_float
 from restride.plans.encodings import BYTES, Densify, Encoding, Sparsify, UnpackBits, value_bits
 from restride.plans.fill import Fill
 from restride.plans.operands import Dims, DType, Group, Operands, one_by_one
@@ -25,10 +27,24 @@ from restride_jax.dtypes import is_key, is_packed
 SPARSE_STEPS = Sparsify, Densify
 
 
-def run_operations(plan: Plan, arrays: Sequence[Array]) -> list[Array]:
+def run_operations(plan: Plan, arrays: Sequence[Array], keeps_bits: bool = False) -> list[Array]:
+    """`keeps_bits` moves narrow floats as integers, which cannot be differentiated.
+
+    XLA widens them to join or pad them, and so changes their NaNs.
+    """
     current = list(arrays) if plan.steps else [x.copy() for x in arrays]
     for step, inputs in plan.steps_with_inputs():
-        current = _run_step(step, current, inputs)
+        dtype = inputs[0].dtype
+        is_narrow = is_float(dtype) and dtype.itemsize <= 2 and not is_packed(dtype)
+        if keeps_bits and is_narrow and not isinstance(step, Cast | Encoding):
+            bits = f"u{dtype.itemsize}"
+            if isinstance(step, Pad):
+                step = replace(step, fill=Fill(step.fill.item(dtype).view(bits)))
+            current = [
+                y.view(dtype) for y in _run_step(step, [x.view(bits) for x in current], inputs)
+            ]
+        else:
+            current = _run_step(step, current, inputs)
     return current
 
 

@@ -1,7 +1,6 @@
 """The primitive that runs a plan, and its rules under JAX's transformations."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -15,8 +14,9 @@ from restride.adapters.base import Array
 from restride.plans.operands import one_by_one
 from restride.plans.plan import Plan
 from restride.settings import Settings
+from restride_jax import internals
 from restride_jax.dtypes import has_tangents, is_key
-from restride_jax.internals import apply_primitive, with_weak_type
+from restride_jax.internals import with_weak_type
 from restride_jax.lowering import lower_for_cpu, lower_to_operations
 from restride_jax.operations import SPARSE_STEPS, run_operations
 from restride_jax.transforms import batched_plan, tangent_plan
@@ -29,7 +29,7 @@ def move(*arrays: Array, plan: Plan, settings: Settings, weak: bool) -> Sequence
     """The plan's results, weakly typed or not as told."""
     types = set(map(jax.typeof, arrays))
     is_sparse = plan.has(*SPARSE_STEPS)
-    if is_sparse or not all(map(_is_ordinary, types)):
+    if is_sparse or not internals.AVAILABLE or not all(map(_is_ordinary, types)):
         return [with_weak_type(x, weak) for x in run_operations(plan, arrays)]
     if varying := frozenset().union(*(each.manual_axis_type.varying for each in types)):
         arrays = tuple(_varying_over(varying, x) for x in arrays)
@@ -105,7 +105,7 @@ def _batch(
     return results, [0] * len(results)
 
 
-move_p.def_impl(partial(apply_primitive, move_p))
+move_p.def_impl(lambda *arrays, **params: internals.apply_primitive(move_p, *arrays, **params))
 move_p.def_abstract_eval(_result_types)
 ad.primitive_jvps[move_p] = _jvp
 ad.primitive_transposes[move_p] = _transpose

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.autograd.graph import increment_version
 
 from restride.adapters import ndarray
 from restride.adapters.base import DEFAULTS, Adapter, Array, Arrays, Options
@@ -14,7 +15,7 @@ from restride.plans.encodings import Encoding
 from restride.plans.joins import Concat
 from restride.plans.operands import Group
 from restride.plans.plan import Plan, Request
-from restride.plans.transposes import AxisOrder
+from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes
 from restride.settings import current_settings
 from restride_torch import outputs, planning, portable, traced
 from restride_torch.direct import PLAIN_TYPES, job_for, survey_if_direct
@@ -22,7 +23,7 @@ from restride_torch.dtypes import QUANTISED
 from restride_torch.gradients import check_differentiable, needs_gradients, recorded
 from restride_torch.host import HOST
 from restride_torch.planning import Tensors, plan_for, with_joinable_empties
-from restride_torch.private import TRACER_TYPES, is_transforming, is_watched
+from restride_torch.private import TRACER_TYPES, cat, is_transforming, is_watched, stack
 
 TINY = 4096
 """Up to this many items, torch finishes a move before we could look up its plan."""
@@ -47,6 +48,9 @@ class TorchAdapter(Adapter):
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         if type(request) is Concat and 1 in map(Tensor.dim, arrays):
             request, arrays = with_joinable_empties(request, arrays)
+        if type(request) in (SwapAxes, MoveAxis) and not arrays[0].ndim:
+            request.permutation(1)  # type: ignore[attr-defined]
+            request = Copy()  # torch lets a scalar have the axes 0 and -1.
         if options is DEFAULTS:
             x = arrays[0]
             if type(x) is Tensor and x.numel() <= TINY and isinstance(request, AxisOrder):
@@ -86,7 +90,7 @@ class TorchAdapter(Adapter):
             if current_settings().engine == "native" or x.dtype in NOT_FOR_TORCH or x.is_nested:
                 return None
             # torch keeps channels-last operands that way, but the result is to be in C order.
-            return (torch.stack if stacks else torch.cat)(arrays, axis).contiguous()
+            return (stack if stacks else cat)(arrays, axis).contiguous()
         except _TORCH_ERRORS:
             return None
 
@@ -103,6 +107,9 @@ class TorchAdapter(Adapter):
 
     def writable_view(self, out: Array) -> NDArray[Any]:
         return outputs.writable_view(out)
+
+    def will_write(self, out: Array) -> None:
+        increment_version(out)
 
 
 def _is_wide(x: Tensor, count: int, axis: int) -> bool:

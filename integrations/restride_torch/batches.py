@@ -4,19 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
-from torch.utils.data import get_worker_info
+from torch.utils.data import default_collate, get_worker_info
 
 from restride.adapters.base import DEFAULTS
 from restride.plans.joins import Stack
+from restride_torch import private
 from restride_torch.adapter import TINY_AMONG_MANY
 from restride_torch.direct import job_for, survey_if_direct
 from restride_torch.gradients import needs_gradients
 from restride_torch.host import HOST
-from restride_torch.private import (
-    collate_with,
-    default_collators,
-    shared_empty,
-)
 
 _STACK = Stack(0)
 
@@ -26,12 +22,15 @@ def collate(batch: Sequence[Any]) -> Any:
 
     Types that were added to torch's `default_collate_fn_map` are collated as it says.
     """
-    return collate_with(batch, collate_fn_map={**default_collators, Tensor: _collate_tensors})
+    if not private.AVAILABLE:
+        return default_collate(list(batch))
+    collators = {**private.default_collators, Tensor: _collate_tensors}
+    return private.collate_with(batch, collate_fn_map=collators)
 
 
 def _collate_tensors(batch: Sequence[Tensor], **keywords: Any) -> Any:
     stacked = _stacked(tuple(batch)) if batch[0].numel() > TINY_AMONG_MANY else None
-    return default_collators[Tensor](batch, **keywords) if stacked is None else stacked
+    return private.default_collators[Tensor](batch, **keywords) if stacked is None else stacked
 
 
 def _stacked(samples: tuple[Tensor, ...]) -> Tensor | None:
@@ -45,6 +44,6 @@ def _stacked(samples: tuple[Tensor, ...]) -> Tensor | None:
         return None
     if get_worker_info() is None:
         return job.new(addresses)[0]
-    result = shared_empty((len(samples), *samples[0].shape), samples[0].dtype)
+    result = private.shared_empty((len(samples), *samples[0].shape), samples[0].dtype)
     job.moves.run(addresses, (result.data_ptr(),), HOST)
     return result

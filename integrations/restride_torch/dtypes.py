@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from restride.plans.casting import as_dtype
 from restride.plans.operands import DType
 from restride.shapes import ElementType, ShapeError
 
@@ -33,7 +34,7 @@ def torch_dtype(dtype: DType) -> torch.dtype:
 def result_dtype(sources: Collection[torch.dtype], wanted: Any) -> torch.dtype:
     """`wanted`, in either library's terms, or else torch's promotion of the sources."""
     if wanted is not None:
-        return wanted if isinstance(wanted, torch.dtype) else torch_dtype(np.dtype(wanted))
+        return wanted if isinstance(wanted, torch.dtype) else torch_dtype(as_dtype(wanted))
     try:
         return reduce(torch.promote_types, sources)
     except RuntimeError:

@@ -20,11 +20,10 @@ from restride.plans.splits import Divide
 from restride.plans.transposes import Transpose
 from restride.public.calls import as_operands
 from restride.shapes import as_array_shape, parse_layout
-from restride_torch import direct, portable
+from restride_torch import direct, portable, private
 from restride_torch.dtypes import torch_dtype
 from restride_torch.gradients import Adjoint, check_differentiable, needs_gradients, recorded
 from restride_torch.planning import Tensors, plan_for
-from restride_torch.private import VMAP_KEY, below_autograd, is_transforming
 
 _LIBRARY = torch.library.Library("restride", "DEF")  # type: ignore[no-untyped-call]
 _parsed_layout = lru_cache(maxsize=256)(parse_layout)
@@ -78,12 +77,12 @@ def _operator(schema: str) -> Callable[[Callable[..., _Call]], Any]:
 
         def differentiated(*args: Any, **kwargs: Any) -> Tensor | list[Tensor]:
             def forward() -> Tensors:
-                with below_autograd():
+                with private.below_autograd():
                     results = operator(*args, **kwargs)
                 return tuple(results) if gives_list else (results,)
 
             call = read(*args, **kwargs)
-            if is_transforming():
+            if private.is_transforming():
                 return returned(call.decomposed())
             if not needs_gradients(call.tensors):
                 return returned(forward())
@@ -94,8 +93,9 @@ def _operator(schema: str) -> Callable[[Callable[..., _Call]], Any]:
         kernels = {
             "CompositeExplicitAutograd": kernel(_Call.computed),
             "Autograd": differentiated,
-            VMAP_KEY: kernel(_Call.decomposed),
         }
+        if private.AVAILABLE:
+            kernels[private.VMAP_KEY] = kernel(_Call.decomposed)
         for key, function in kernels.items():
             _LIBRARY.impl(name, function, key)  # type: ignore[no-untyped-call]
         torch.library.register_fake(operator, kernel(_Call.allocated), lib=_LIBRARY)

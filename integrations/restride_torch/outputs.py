@@ -1,5 +1,8 @@
 """Writing results to `out=`."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -10,7 +13,8 @@ from torch.autograd.graph import increment_version
 
 from restride.adapters import ndarray
 from restride.adapters.base import Arrays, Options, check_out
-from restride.adapters.overlap import check_apart, may_overlap
+from restride.adapters.overlap import check_apart, may_overlap, overlaps_itself
+from restride.engines.runs import layout_of
 from restride.plans.operands import Group
 from restride.plans.plan import Request
 from restride.plans.transposes import Copy
@@ -18,7 +22,7 @@ from restride_torch.direct import Addresses, Runs, job_for, span_of, survey, sur
 from restride_torch.gradients import needs_gradients
 from restride_torch.host import HOST
 from restride_torch.planning import Tensors, group_of
-from restride_torch.private import is_transforming
+from restride_torch.private import AVAILABLE, TRACER_TYPES, is_transforming
 from restride_torch.views import as_array
 
 
@@ -35,9 +39,7 @@ def check_writable(out: Arrays, sources: Tensors) -> None:
 
 def writable_view(out: Tensor) -> NDArray[Any]:
     check_writable((out,), ())
-    view = _plain_view(out, "out")
-    increment_version(out)
-    return view
+    return _plain_view(out, "out")
 
 
 def views_of(out: Arrays) -> Arrays:
@@ -69,11 +71,28 @@ def copy_into(out: Arrays, results: Tensors) -> None:
     targets = [x if _is_tensor(x) else ndarray.writable_views((x,))[0] for x in out]
     groups = (group_of(x) if _is_tensor(x) else Group(x.shape, x.dtype) for x in targets)
     check_out(tuple(map(group_of, results)), tuple(groups))
+    _check_apart(targets)
     for target, result in zip(targets, results, strict=True):
         if _is_tensor(target):
             target.copy_(result)
         else:
             ndarray.apply(Copy(), (_plain_view(result, "the result"),), Options((target,)))
+
+
+def _check_apart(targets: Sequence[Any]) -> None:
+    """From addresses and strides alone, so it serves every device."""
+    by_device = defaultdict(list)
+    for x in targets:
+        if not _is_tensor(x):
+            by_device["cpu"].append(x)
+        elif type(x) not in TRACER_TYPES:
+            with suppress(RuntimeError):  # A wrapped tensor has no address.
+                if x.data_ptr():
+                    by_device[str(x.device)].append(as_array(x))
+    for views in by_device.values():
+        if any(overlaps_itself(layout_of(view)) for view in views):
+            raise ValueError("out overlaps itself, so its items cannot differ; drop out=")
+        check_apart(views)
 
 
 def _is_tensor(x: Any) -> bool:
@@ -86,7 +105,7 @@ def _tensors_among(arrays: Arrays) -> Tensors:
 
 def _plain_view(x: Tensor, name: str) -> NDArray[Any]:
     group_of(x)
-    if is_transforming() or not survey((x,)):
+    if (AVAILABLE and is_transforming()) or not survey((x,)):
         raise TypeError(
             f"{name} is not plain CPU memory, or is being transformed, so it cannot be shared "
             "with another library; use tensors for both the input and out"

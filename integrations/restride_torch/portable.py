@@ -19,6 +19,7 @@ from restride.plans.steps import Cast, Join, Slice, Split, Step
 from restride_torch.dtypes import cast, numpy_dtype
 from restride_torch.gradients import check_differentiable
 from restride_torch.planning import Tensors
+from restride_torch.private import cat
 
 
 def namespace(permute: Callable[..., Tensor], cat: Callable[..., Tensor]) -> Any:
@@ -27,7 +28,7 @@ def namespace(permute: Callable[..., Tensor], cat: Callable[..., Tensor]) -> Any
     return SimpleNamespace(**vars(array_api_compat.torch) | chosen)
 
 
-_TORCH = namespace(torch.permute, torch.cat)
+_TORCH = namespace(Tensor.permute, cat)
 
 
 def run(plan: Plan, tensors: Tensors, order: Order = "C", xp: Any = _TORCH) -> Tensors:

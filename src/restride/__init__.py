@@ -30,6 +30,8 @@ from restride.shapes import (
     shape_of,
 )
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Adapter",
     "ElementType",

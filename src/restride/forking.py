@@ -1,6 +1,7 @@
 """Keep a fork from landing in the middle of work that the child could not finish."""
 
 import importlib
+import logging  # noqa: F401
 import os
 import threading
 from types import ModuleType
@@ -15,6 +16,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def import_late(name: str) -> ModuleType:
-    """Import a module on first use, from whichever thread gets there."""
+    """Import a module on first use, from whichever thread gets there.
+
+    It must register no fork hooks that take a lock: a fork that is waiting for `NO_FORK` would run
+    only those that release it. That is why `logging`, which tqdm needs, is imported above.
+    """
     with NO_FORK:
         return importlib.import_module(name)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import chain
 from operator import index
+from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 import threadpoolctl
-
-from restride.forking import import_late
 
 Engine = Literal["auto", "native", "array_api", "callback"]
 Isa = Literal["host", "avx2", "sse2"]
@@ -26,6 +26,8 @@ class Settings(NamedTuple):
 DEFAULT_SETTINGS = Settings()
 _settings = ContextVar("restride_settings", default=DEFAULT_SETTINGS)
 current_settings = _settings.get
+
+_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 _process_threads: int | None = None
 _thread_limit: int | None = None
@@ -103,8 +105,33 @@ def _in_dataloader_worker() -> bool:
 
 @cache
 def _cpu_count() -> int:
-    count: int = import_late("loky").cpu_count()
-    return count
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([usable or 1, *_cpu_quotas()])
+
+
+def _cpu_quotas() -> Iterator[int]:
+    """Of this process's control group and those above it, in either version of Linux's files."""
+
+    def words(path: Path) -> list[str]:
+        try:
+            return path.read_text().split()
+        except OSError:
+            return []
+
+    own = [Path(line.partition(":/")[2]) for line in words(_OWN_GROUPS)]
+    for group in {Path(), *own, *(parent for path in own for parent in path.parents)}:
+        old = (
+            words(_GROUPS / "cpu" / group / f"cpu.cfs_{name}_us") for name in ("quota", "period")
+        )
+        match words(_GROUPS / group / "cpu.max") or [*chain(*old)]:
+            case [quota, period] if quota.isdecimal():
+                yield -(-int(quota) // int(period))
+
+
+class _Reading(int):
+    """A count that remembers the limit behind it, since threadpoolctl restores by setting one."""
+
+    limit: int | None
 
 
 class _ThreadpoolctlController(threadpoolctl.LibController):  # type: ignore[misc]
@@ -113,13 +140,13 @@ class _ThreadpoolctlController(threadpoolctl.LibController):  # type: ignore[mis
     filename_prefixes = ("_multiarray_umath",)
 
     def get_num_threads(self) -> int:
-        return _thread_limit or _unlimited_threads()
+        reading = _Reading(min(_unlimited_threads(), _thread_limit or sys.maxsize))
+        reading.limit = _thread_limit
+        return reading
 
     def set_num_threads(self, num_threads: int) -> None:
         global _thread_limit
-        # Leaving a `threadpool_limits` block sets the count that was read on entering it.
-        restoring = _thread_limit is not None and num_threads == _unlimited_threads()
-        _thread_limit = None if restoring else num_threads
+        _thread_limit = num_threads.limit if isinstance(num_threads, _Reading) else num_threads
 
     def get_version(self) -> None:
         return None

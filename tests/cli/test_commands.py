@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+import restride as rs
 from restride.bench.cases import Case
 from restride.bench.measure import measure
 from restride.cli import main
@@ -73,3 +74,22 @@ def test_an_error_is_plain_text_with_no_traceback(capsys, arguments):
     error = capsys.readouterr().err
     assert error.startswith("restride: ")
     assert "\x1b" not in error
+
+
+def test_an_error_in_a_shape_points_at_its_place(capsys):
+    assert main(["show", "f32[3,5]{1;0}"]) == 1
+    assert capsys.readouterr().err.splitlines()[1:] == ["  f32[3,5]{1;0}", "            ^"]
+    assert main(["show", "F32[2,3]"]) == 1
+    assert "writes F32 as f32" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("axes", [["--axes", "-1,0,1"], ["--axes=-1,0,1"], ["--axes", "-1, -3, 1"]])
+def test_axes_may_start_with_a_negative_one(capsys, axes):
+    assert main(["show", "f32[2,3,4]", *axes]) == 0
+    assert "permute (2, 0, 1)" in capsys.readouterr().out
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"restride {rs.__version__}\n"

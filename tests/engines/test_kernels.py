@@ -1,5 +1,7 @@
 """Which kernel serves which move, and that each is right at the sizes where it streams."""
 
+import re
+
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
@@ -8,8 +10,9 @@ import restride as rs
 from restride.engines.native import compiler, encode
 from restride.engines.native.conversions import COPY, Conversion, Scalar
 from restride.engines.native.kernels.drain import drain
-from restride.engines.native.runtime import blocks, entry, job, pool, walk
+from restride.engines.native.runtime import blocks, entry, job, pool, spans, walk
 from restride.engines.native.targets import AARCH64, target_for
+from tests.differential import runnable_isas
 from tests.memory import fenced_bytes, same_bytes
 
 needs_shuffles = pytest.mark.skipif(not target_for("host").permutes, reason="no byte shuffle")
@@ -120,3 +123,14 @@ def test_the_same_generators_compile_for_aarch64(generator, choices, instruction
     module = compiler.optimised_module(generator, AARCH64, choices)
     module.verify()
     assert instruction in compiler.target_machine(AARCH64).emit_assembly(module)
+
+
+@pytest.mark.skipif(not target_for("host").is_x86, reason="for x86")
+@pytest.mark.parametrize("isa_name", runnable_isas())
+def test_features_that_the_host_hides_are_not_used(monkeypatch, isa_name):
+    features = llvm.get_host_cpu_features()
+    features.update(bmi=False, bmi2=False, fma=False)
+    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: features)
+    target = target_for.__wrapped__(isa_name)
+    module = compiler.optimised_module(spans.queue_rows, target, {})
+    assert not re.search("andn|shlx|shrx", compiler.target_machine(target).emit_assembly(module))

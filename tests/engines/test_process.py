@@ -83,6 +83,7 @@ def test_children_forked_during_compiles_and_calls():
 
 
 def test_workers_cast_in_the_callers_float_mode():
+    pytest.importorskip("torch")
     run_checks("""
         import torch
         rs.set_threads(4)
@@ -107,6 +108,7 @@ def test_exit_while_daemon_threads_are_in_kernels():
     assert not done.stderr
 
 
+@pytest.mark.skipif(os.name != "posix", reason="sends itself a signal")
 def test_a_long_call_answers_a_signal_before_it_ends():
     run_checks("""
         out = np.zeros(3 << 30, "u1")
@@ -177,3 +179,101 @@ def test_casting_views_into_a_batch_makes_no_temporary(native_runs):
     assert np.array_equal(batch, images)
     assert len(native_runs) == 2
     assert peak < batch.nbytes + images[0].nbytes
+
+
+LATE_CALLS = """
+import numpy as np, restride as rs, tempfile
+def calls():
+    x = np.arange(1500 * 1400, dtype="f4").reshape(1500, 1400)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/x.npy", x)
+        rs.convert(f"{folder}/x.npy", f"{folder}/y.npy", (1, 0), memory="4MB", progress=True)
+        results = [np.load(f"{folder}/y.npy"), rs.tree.stack([{"x": x.T}])["x"][0]]
+    results += [rs.transpose(x), rs.transpose(x, dtype="c16"), rs.transpose_inplace(x.copy())]
+    print(all(np.array_equal(result, x.T) for result in results))
+"""
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import atexit; atexit.register(calls)",
+        "from threading import *; Thread(target=lambda: (main_thread().join(), calls())).start()",
+    ],
+)
+def test_first_calls_after_the_main_thread_has_ended(start):
+    assert run_python(LATE_CALLS + start).stdout.split() == ["True"]
+
+
+def test_calls_where_no_thread_can_start():
+    refuse = """
+def refuse(*_): raise RuntimeError("can't start new thread")
+rs.threads.start_new_thread = refuse
+calls()
+"""
+    assert run_python(LATE_CALLS + refuse).stdout.split() == ["True"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_no_late_import_adds_a_lock_to_forks():
+    spy = """
+import os, sys
+register = os.register_at_fork
+def spy(**hooks):
+    assert "after_in_parent" not in hooks, sys._getframe(1).f_globals["__name__"]
+    register(**hooks)
+os.register_at_fork = spy
+calls()
+rs.ElementType.bf16.dtype
+"""
+    assert run_python(LATE_CALLS + spy).stdout.split() == ["True"]
+
+
+@on_linux
+def test_a_fork_finds_no_workers_and_they_come_back():
+    done = run_checks(
+        """
+        rs.set_threads(4)
+        for pause in 0, 0.05, 0:
+            check(); check()
+            assert status("Threads") == 4
+            time.sleep(pause)
+            if not (child := os.fork()): os._exit(0)
+            os.waitpid(child, 0)
+            assert status("Threads") == 1
+        """,
+        OPENBLAS_NUM_THREADS="1",
+        PYTHONWARNINGS="always::DeprecationWarning",
+    )
+    assert not done.stderr
+
+
+def test_a_deep_stack_is_not_taken_for_a_missing_compiler():
+    done = run_checks("""
+        def descend():
+            try: descend()
+            except RecursionError: check()
+        descend()
+        assert "native engine" in rs.plan_transpose(x).explain(x)
+    """)
+    assert not done.stderr
+
+
+def test_other_processors_get_the_portable_engine():
+    done = run_checks("""
+        import llvmlite.binding
+        llvmlite.binding.get_process_triple = lambda: "riscv64-unknown-linux-gnu"
+        check()
+        assert "portable engine" in rs.plan_transpose(x).explain(x)
+    """)
+    assert "this is riscv64" in done.stderr
+
+
+@pytest.mark.skipif(not os.path.exists("/sys/kernel/mm/transparent_hugepage"), reason="no THP")
+@pytest.mark.parametrize("setting", "01")
+def test_numpys_switch_for_huge_pages(setting):
+    code = """
+        result = rs.transpose(x)
+        print(sum(" hg" in line for line in open("/proc/self/smaps") if line.startswith("VmFlags")))
+    """
+    assert bool(int(run_checks(code, NUMPY_MADVISE_HUGEPAGE=setting).stdout)) == (setting == "1")

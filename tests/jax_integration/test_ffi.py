@@ -8,7 +8,7 @@ import jaxlib
 import numpy as np
 import pytest
 import restride_jax
-from restride_jax.ffi import abi, target
+from restride_jax.ffi import abi, handler, target
 from restride_jax.ffi.description import TARGET, describe, parse
 
 import restride as rs
@@ -62,9 +62,14 @@ def test_a_program_lives_as_long_as_its_executable():
 
 def test_the_abi_is_that_of_jaxlibs_header():
     header = HEADER.read_text()
-    assert tuple(map(int, re.findall(r"#define XLA_FFI_API_M\w+ (\d+)", header))) == abi.VERSION
+    major, minor = map(int, re.findall(r"#define XLA_FFI_API_M\w+ (\d+)", header))
+    assert major == abi.VERSION[0]
+    assert minor >= abi.VERSION[1]
     functions = re.findall(r"  _XLA_FFI_API_STRUCT_FIELD\(XLA_FFI_(\w+)\)", header)
-    ours = abi.Api._fields[abi.Api._fields.index("error_create") :]
-    assert [name.replace("_", "") for name in ours] == [
-        name.replace("_", "").lower() for name in functions[: len(ours)]
-    ]
+    theirs = [name.replace("_", "").lower() for name in functions]
+    # A minor version may rename a function, as 0.6 does two that the handler never calls.
+    called = set(re.findall(r"api\.(\w+)", Path(handler.__file__).read_text()))
+    assert len(called) == 6
+    for name in called:
+        place = abi.Api._fields.index(name) - abi.Api._fields.index("error_create")
+        assert theirs[place] == name.replace("_", "")

@@ -19,7 +19,7 @@ def test_what_a_lowering_rule_can_see():
     seen = []
 
     def lower(context, x):
-        seen.append((internals.is_exporting(context), internals.sees_whole_buffers(context)))
+        seen.append(internals.suits_kernels(context))
         return [x]
 
     probe = Primitive("probe")
@@ -28,7 +28,8 @@ def test_what_a_lowering_rule_can_see():
     mlir.register_lowering(probe, lower)
     assert probe.bind(jnp.ones(())) == 1
     jax.export.export(jax.jit(probe.bind))(jnp.ones(()))
-    assert seen == [(False, True), (True, True)]
+    assert seen == [True, False]
+    assert internals.AVAILABLE
 
 
 def test_weak_types_can_be_set():

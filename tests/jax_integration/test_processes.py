@@ -99,3 +99,29 @@ def test_inside_a_users_own_callback():
 
         assert all(np.array_equal(y, x) for y in [twice(x) for _ in range(4)])
     """)
+
+
+@pytest.mark.parametrize(
+    "removal",
+    [
+        "import jax.experimental.buffer_callback as module; del module.buffer_callback",
+        "import jax._src.lax.lax as module; hide(module, '_convert_element_type')",
+        "import jax.interpreters.mlir as module; del module.SPMDAxisContext",
+    ],
+)
+def test_a_missing_private_name_leaves_the_work_to_xla(removal):
+    result = run_python(
+        f"""
+        import sys, types, jax, numpy as np, restride as rs
+        def hide(module, name):
+            sys.modules[module.__name__] = shell = types.ModuleType(module.__name__)
+            vars(shell).update({{k: v for k, v in vars(module).items() if k != name}})
+        {removal}
+        x = jax.numpy.arange(1 << 20, dtype="f4").reshape(512, -1)
+        assert "custom_call" not in jax.jit(rs.transpose).lower(x).as_text()
+        assert np.array_equal(rs.stack([x, x], 1), np.stack([x, x], 1))
+        assert jax.grad(lambda x: rs.transpose(x).sum())(x).all()
+        """,
+        PYTHONWARNINGS="always",
+    )
+    assert result.stderr.count("lacks a name") == 1

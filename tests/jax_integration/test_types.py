@@ -116,3 +116,19 @@ def test_prng_keys():
         rs.concat([keys, jnp.ones((2, 3))])
     with pytest.raises(TypeError, match="cannot be padded"):
         rs.pack(keys, "{1,0:T(2,2)}")
+
+
+@pytest.mark.parametrize("name", ["bf16", "f16", "f8e4m3fn", "f8e5m2"])
+def test_small_moves_keep_every_nan(name):
+    dtype = rs.ElementType.of(name).dtype
+    bits = np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}")
+    x = bits[np.isnan(bits.view(dtype))][:64].view(dtype).reshape(2, -1)
+    for move in (
+        lambda x: rs.concat([x, x], 1),
+        lambda x: rs.stack([x, x[:1]], pad=1),
+        lambda x: rs.block([[x], [x]]),
+        lambda x: rs.pack(x, "{0,1:T(4,4)}"),
+        lambda x: rs.unstack(x)[1],
+    ):
+        for run in move, jax.jit(move):
+            assert np.asarray(run(jnp.asarray(x))).tobytes() == move(x).tobytes()

@@ -6,6 +6,7 @@ import signal
 import sys
 from itertools import permutations
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,9 +14,14 @@ from numpy.lib import format as npy_format
 
 import restride as rs
 from restride.cli import main
+from restride.files import npy
 from restride.files.npy import NpyFile
 from restride.files.sizes import byte_count
+from restride.shapes.checks import abridge
+from tests.memory import leave_stale_memory
 from tests.processes import run_python
+
+on_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX's files and signals")
 
 VALUES = np.random.default_rng(0).integers(0, 30000, (23, 31, 17), np.int16)
 
@@ -98,9 +104,10 @@ def test_a_terminal_gets_a_progress_bar(capsys, monkeypatch):
 
 def test_a_file_can_replace_itself():
     os.chmod("in.npy", 0o600)
+    mode = os.stat("in.npy").st_mode
     assert main(["convert", "in.npy", "in.npy", "--axes", "2,1,0", "--overwrite"]) == 0
     assert np.array_equal(np.load("in.npy"), VALUES.T)
-    assert os.stat("in.npy").st_mode & 0o777 == 0o600
+    assert os.stat("in.npy").st_mode == mode
 
 
 @pytest.mark.parametrize(
@@ -140,7 +147,12 @@ def test_bad_options(options, message, capsys):
 
 @pytest.mark.parametrize(
     ("destination", "message"),
-    [("in.npy", "pass --overwrite"), (".", "not a regular file"), ("no/out.npy", "'no/out.npy'")],
+    [
+        ("in.npy", "pass --overwrite"),
+        (".", "not a regular file"),
+        ("no/out.npy", "out.npy'"),
+        ("out.h5", "end the output's name in .npy"),
+    ],
 )
 def test_bad_destinations(destination, message, capsys):
     assert message in refusal(capsys, destination=destination)
@@ -161,27 +173,34 @@ def test_sizes(text, count):
     assert byte_count(text) == count
 
 
-@pytest.mark.parametrize("call", ["posix_fallocate", "pwritev"])
-def test_a_full_disk(call, capsys, monkeypatch):
+def files_that(monkeypatch, **methods):
+    monkeypatch.setattr(npy, "FileIO", type("File", (io.FileIO,), methods))
+
+
+@pytest.mark.parametrize("when", ["reserving", "writing"])
+def test_a_full_disk(when, capsys, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     Path("out.npy").write_text("precious")
-    monkeypatch.setattr(os, call, full, raising=False)
-    assert "No space left on device: 'out.npy'" in refusal(capsys, "--overwrite")
+    if when == "writing":
+        files_that(monkeypatch, write=full)
+    else:
+        monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    assert f"{os.strerror(errno.ENOSPC)}: 'out.npy'" in refusal(capsys, "--overwrite")
 
 
 def test_short_writes_are_finished(monkeypatch):
-    monkeypatch.setattr(os, "pwritev", lambda file, parts, at: os.pwrite(file, parts[0][:99], at))
+    files_that(monkeypatch, write=lambda file, data: io.FileIO.write(file, data[:99]))
     rs.convert("in.npy", "out.npy")
     assert Path("out.npy").read_bytes() == saved(VALUES)
 
 
+@on_posix
 def test_many_runs_take_no_call_from_python(monkeypatch):
-    x = np.arange(3000 * 2000, dtype="i4").reshape(3000, 2000)
+    x, calls = np.arange(3000 * 2000, dtype="i4").reshape(3000, 2000), []
     np.save("big.npy", x)
-    calls, read = [], os.preadv
-    monkeypatch.setattr(os, "preadv", lambda *run: calls.append(run) or read(*run))
+    files_that(monkeypatch, seek=lambda *place: calls.append(place) or io.FileIO.seek(*place))
     rs.convert("big.npy", "out.npy", (1, 0), memory="8MB")
     assert np.array_equal(np.load("out.npy"), x.T)
     assert len(calls) < 500
@@ -195,14 +214,96 @@ def test_a_source_that_shrinks_meanwhile(monkeypatch):
     assert not Path("out.npy").exists()
 
 
-def test_a_replacement_reaches_the_disk_first(monkeypatch):
-    Path("out.npy").write_text("precious")
-    seen = []
-    monkeypatch.setattr(os, "fsync", lambda _: seen.append(Path("out.npy").read_bytes()))
+@pytest.mark.parametrize("old", [None, b"precious"])
+def test_an_output_is_on_the_disk_before_it_takes_its_name(monkeypatch, old):
+    out, seen = Path("out.npy"), []
+    if old:
+        out.write_bytes(old)
+    monkeypatch.setattr(
+        os, "fsync", lambda _: seen.append(out.read_bytes() if out.exists() else None)
+    )
     rs.convert("in.npy", "out.npy", overwrite=True)
-    assert seen == [b"precious"]
+    assert seen[0] == old
 
 
+@on_posix
+@pytest.mark.parametrize(("mode", "umask"), [(0o600, 0o022), (0o640, 0o022), (0o644, 0o077)])
+def test_a_new_file_is_no_more_readable_than_its_input(mode, umask):
+    os.chmod("in.npy", mode)
+    umask = os.umask(umask)
+    rs.convert("in.npy", "out.npy")
+    assert os.stat("out.npy").st_mode & 0o777 == mode & ~os.umask(umask)
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="gives files away")
+def test_owners_and_groups(capsys, monkeypatch):
+    os.chown("in.npy", 1234, 5678)
+    os.chmod("in.npy", 0o640)
+    rs.convert("in.npy", "in.npy", (2, 1, 0), overwrite=True)
+    rs.convert("in.npy", "shared.npy")
+    assert (os.stat("in.npy").st_uid, os.stat("in.npy").st_gid) == (1234, 5678)
+    assert os.stat("shared.npy").st_gid == 5678
+
+    monkeypatch.setattr(os, "chown", Mock(side_effect=PermissionError))
+    assert "write to another file" in refusal(capsys, "--overwrite", destination="in.npy")
+    rs.convert("in.npy", "ours.npy")
+    assert os.stat("ours.npy").st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value"),
+    [
+        ("i4", "int16", 70000),
+        ("u8", "int64", 2**63),
+        ("i4", "float16", 70000),
+        (">f8", "float16", 1e6),
+        ("c16", "complex64", 1e300j),
+        ("U5", "U3", "hello"),
+        ("S4", "U4", b"caf\xe9"),
+        ("M8[s]", "M8[ns]", "9999-01-01"),
+        ("m8[ms]", "m8[s]", 1500),
+        ("i1,(2,)i4", "i1,(2,)i2", (1, (2, 70000))),
+    ],
+)
+def test_a_value_that_does_not_fit_is_named(old, new, value, capsys):
+    x = np.zeros((9, 40, 7), old)
+    x[5, 31, 2] = value
+    np.save("in.npy", x)
+    options = "--dtype", new, "--axes", "1,2,0", "--memory", "4kB", "--overwrite"
+    line = refusal(capsys, *options, destination="in.npy")
+    assert f"{abridge(x[5, 31, 2])} at index (5, 31, 2)" in line
+    assert "pass --casting unsafe" in line
+
+
+def test_rounding_and_what_is_not_a_number_fit_and_unsafe_takes_the_rest():
+    x = np.array([0.1, 1e-300, np.nan, -np.inf, 65504])
+    np.save("in.npy", x)
+    rs.convert("in.npy", "half.npy", dtype="f2")
+    assert np.load("half.npy").tobytes() == x.astype("f2").tobytes()
+    np.save("in.npy", np.array(["NaT", "2020-01-01"], "M8[s]"))
+    rs.convert("in.npy", "days.npy", dtype="M8[D]")
+    np.save("in.npy", [70000])
+    rs.convert("in.npy", "wrapped.npy", dtype="i2", casting="unsafe")
+    assert np.load("wrapped.npy").tolist() == [4464]
+
+
+@pytest.mark.parametrize("name", ["U8", "S32"])
+def test_numbers_become_text_only_when_told(name, capsys):
+    assert "such as uint8 or int32" in refusal(capsys, "--dtype", name)
+    assert main(["convert", "in.npy", "out.npy", "--dtype", name, "--casting", "unsafe"]) == 0
+    assert np.array_equal(np.load("out.npy"), VALUES.astype(name))
+
+
+def test_a_cast_to_a_padded_record_writes_no_stale_memory():
+    np.save("in.npy", np.ones((10, 10), "u1,f4"))
+    leave_stale_memory()
+    rs.convert("in.npy", "out.npy", (1, 0), dtype=np.dtype("u1,f8", align=True))
+    assert (
+        Path("out.npy").read_bytes()[-1600:] == (b"\1" + bytes(7) + np.float64(1).tobytes()) * 100
+    )
+
+
+@on_posix
 def test_a_private_file_stays_private_meanwhile(monkeypatch):
     Path("in.npy").chmod(0o600)
     modes, write = [], NpyFile.write
@@ -242,12 +343,14 @@ def test_a_file_that_appears_meanwhile_is_kept(monkeypatch):
     assert len(os.listdir()) == 2
 
 
-@pytest.mark.parametrize(("number", "files"), [(signal.SIGKILL, 3), (signal.SIGINT, 2)])
-def test_a_kill_leaves_the_old_output(number, files):
+@on_posix
+@pytest.mark.parametrize(("name", "files"), [("SIGKILL", 3), ("SIGINT", 2)])
+def test_a_kill_leaves_the_old_output(name, files):
+    number = getattr(signal, name)
     Path("out.npy").write_text("precious")
     run_python(
         "import os, restride as rs\n"
-        f"os.preadv = lambda *_: os.kill(os.getpid(), {int(number)})\n"
+        f"rs.files.npy.NpyFile.read = lambda *_: os.kill(os.getpid(), {int(number)})\n"
         "rs.convert('in.npy', 'out.npy', overwrite=True)",
         status=-number,
     )

@@ -1,8 +1,6 @@
 import mmap
 import signal
 import sys
-import threading
-import time
 import tracemalloc
 from itertools import count, permutations
 
@@ -13,6 +11,7 @@ import restride as rs
 from restride.engines.native.program import Program
 from restride.inplace import swaps
 from restride.inplace import transpose as inplace
+from tests.processes import run_python
 
 
 def noise(dims, dtype="u2", order="C"):
@@ -159,21 +158,44 @@ def test_kernels_that_stop_working(dims, monkeypatch):
     assert np.array_equal(x, noise(dims))
 
 
-@pytest.mark.usefixtures("tiny_scratch")
-def test_more_ctrl_c_while_the_bytes_are_put_back(monkeypatch):
-    x, calls, run = noise((37, 29, 7)), count(), Program.run
-    main = threading.get_ident()
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer's signals")
+@pytest.mark.parametrize("engine", ["auto", "array_api"])
+def test_a_storm_of_signals(engine):
+    run_python(
+        """
+        import random, signal, sys, numpy as np, restride as rs
+        random.seed(0)
+        rs.inplace.transpose.SCRATCH_BYTES = 3 << 20 if sys.argv[1] == "array_api" else 1 << 18
+        original = np.arange(1201 * 1999, dtype="u4").reshape(1201, 1999)
 
-    def interrupted(*arguments):
-        run(*arguments)
-        if next(calls) in (30, 35, 40):
-            signal.pthread_kill(main, signal.SIGINT)
-            time.sleep(0.02)
+        def press(_, frame):
+            while frame and frame.f_code is not rs.transpose_inplace.__code__:
+                frame = frame.f_back
+            if frame:
+                raise random.choice([KeyboardInterrupt, RuntimeError])
 
-    monkeypatch.setattr(Program, "run", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        rs.transpose_inplace(x)
-    assert np.array_equal(x, noise(x.shape))
+        signal.signal(signal.SIGALRM, press)
+        interrupted = 0
+        with rs.config(engine=sys.argv[1], threads=2):
+            for _ in range(2): rs.transpose_inplace(original.copy())
+            for _ in range(150):
+                x, gap = original.copy(), random.uniform(2e-5, 3e-4)
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 3e-3), gap)
+                try:
+                    x, expected = rs.transpose_inplace(x), original.T
+                except (KeyboardInterrupt, RuntimeError):
+                    expected, interrupted = original, interrupted + 1
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                assert np.array_equal(x, expected)
+        assert interrupted
+        """,
+        engine,
+    )
+
+
+def test_a_memmap_that_owns_its_memory(tmp_path):
+    np.save(tmp_path / "x.npy", noise((40, 60)))
+    check(np.load(tmp_path / "x.npy", mmap_mode="r").astype("f4"), None)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +216,7 @@ def test_refusals(x, axes, error, message):
 
 def test_files_are_refused_but_anonymous_maps_are_not(tmp_path):
     mapped = np.memmap(tmp_path / "x", "u1", "w+", shape=(4, 6))
-    for x in mapped, np.asarray(mapped), np.from_dlpack(mapped):
+    for x in [mapped, np.asarray(mapped)] + [np.from_dlpack(mapped)] * (sys.platform == "linux"):
         with pytest.raises(ValueError, match="mapped from a file"):
             rs.transpose_inplace(x)
     x = np.ndarray((4, 6), "u2", mmap.mmap(-1, 48))

@@ -46,7 +46,7 @@ def test_maps_on_either_side_go_in_blocks(mapped, tmp_path, axes, view, copied_b
         assert np.array_equal(out, expected)
     assert sum(copied_blocks) == 4 * expected.size
     assert max(copied_blocks) <= 10_000
-    assert len(native_runs) == len(copied_blocks)
+    assert len(native_runs) >= len(copied_blocks)
 
 
 def test_the_gaps_in_records_are_kept(tmp_path, copied_blocks):

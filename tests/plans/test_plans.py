@@ -91,6 +91,11 @@ def test_a_plan_shows_the_cost_of_its_strings(dtype):
     assert "cost: 23 for each element" in rs.plan_concat(arrays).explain(arrays)
 
 
+def test_a_plan_samples_long_strings():
+    arrays = [np.array(["x" * 300] * 5, np.dtypes.StringDType())] * 2
+    assert "cost: 316 for each element" in rs.plan_concat(arrays).explain(arrays)
+
+
 def test_a_plan_is_a_value():
     plan = rs.plan_transpose("u8[4,3,5]", (0, 2, 1), dtype="f4")
     assert {plan, pickle.loads(pickle.dumps(plan))} == {plan}

@@ -1,8 +1,18 @@
+import random
+import tracemalloc
+from array import array
+from contextlib import nullcontext
+from itertools import combinations
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 
 import restride as rs
+from restride.adapters import mappings
 from tests.memory import numbered
 
 
@@ -80,3 +90,55 @@ def test_the_outs_of_a_split_may_interleave_but_not_collide():
         rs.unstack(x, out=[matrix[:, 0], matrix[:, 1], matrix[:, 0]])
     with pytest.raises(ValueError, match="must hold 3 arrays, got 2"):
         rs.unstack(x, out=list(matrix.T[:2]))
+
+
+def test_thousands_of_interleaved_outs_are_not_compared_in_pairs(monkeypatch):
+    widths = [1, 3, 2] * 1000
+    x, whole = numbered((8, sum(widths))), np.zeros((8, sum(widths)), "f4")
+    outs = np.split(whole, np.cumsum(widths)[:-1], axis=1)
+    compare = Mock(wraps=np.shares_memory)
+    monkeypatch.setattr(np, "shares_memory", compare)
+    rs.split(x, axis=1, sizes=widths, out=outs)
+    assert np.array_equal(whole, x)
+    assert compare.call_count < 10 * len(outs)
+    outs[1500] = whole[:, 4:5]
+    with pytest.raises(ValueError, match="overlap each other"):
+        rs.split(x, axis=1, sizes=widths, out=outs)
+
+
+@given(seed=st.integers(0, 2**32))
+def test_outs_are_refused_exactly_when_two_share_a_byte(seed):
+    rng, memory = random.Random(seed), np.zeros(400, "u1")
+    pitch = rng.choice([7, 12, 40])
+    outs = [
+        np.ndarray(
+            (3, 2), "u2", memory, rng.randrange(100, 200), (pitch * rng.choice([1, -1, 2]), 2)
+        )
+        for _ in range(rng.randint(2, 4))
+    ]
+    collide = any(np.shares_memory(*pair) for pair in combinations(outs, 2))
+    with pytest.raises(ValueError, match="overlap each other") if collide else nullcontext():
+        rs.unstack(np.ones((len(outs), 3, 2), "u2"), out=outs)
+
+
+@pytest.mark.parametrize("kind", [bytearray, lambda size: memoryview(array("B", bytes(size)))])
+def test_borrowed_memory_needs_no_temporary_without_proc(monkeypatch, kind):
+    monkeypatch.setattr(mappings, "_MAPS", "absent")
+    x, out = (np.frombuffer(kind(4_000_000), "f4").reshape(1000, 1000) for _ in range(2))
+    x[...] = numbered(x.shape)
+    for _ in range(2):
+        rs.transpose(x, out=out)
+    tracemalloc.start()
+    rs.transpose(as_strided(x), out=out)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(out, x.T)
+    assert peak < x.nbytes / 10
+
+
+def test_two_maps_of_one_file_are_safe_without_proc(monkeypatch, tmp_path):
+    monkeypatch.setattr(mappings, "_MAPS", "absent")
+    np.save(tmp_path / "x.npy", x := numbered((600, 600)))
+    source, out = (np.from_dlpack(np.load(tmp_path / "x.npy", mmap_mode="r+")) for _ in range(2))
+    rs.transpose(source, out=np.load(tmp_path / "x.npy", mmap_mode="r+"))
+    assert np.array_equal(out, x.T)

@@ -44,6 +44,41 @@ def test_threadpoolctl_limits_and_lets_go(environment):
     assert thread_count() == 8
 
 
+def test_a_block_that_limits_another_library_leaves_no_limit(environment):
+    rs.set_threads(1)
+    with threadpool_limits(1, user_api="blas"):
+        pass
+    rs.set_threads(4)
+    assert thread_count() == 4
+    with threadpool_limits(3), threadpool_limits(4), threadpool_limits(1, user_api="blas"):
+        assert thread_count() == 4
+    with threadpool_limits(3):
+        with threadpool_limits(1):
+            pass
+        assert thread_count() == 3
+
+
+@pytest.mark.parametrize(
+    ("files", "count"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"jobs/cpu.max": "500000 100000", "jobs/ours/cpu.max": "900000 100000"}, 5),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+    ],
+)
+def test_affinity_and_quotas_bound_the_cpus(monkeypatch, tmp_path, files, count):
+    for name, text in (files | {"own": "0::/jobs/ours\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(settings, "_GROUPS", tmp_path)
+    monkeypatch.setattr(settings, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert settings._cpu_count.__wrapped__() == count
+
+
 def test_config_belongs_to_one_thread_or_task():
     async def hold(threads):
         with rs.config(threads=threads):

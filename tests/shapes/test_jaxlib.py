@@ -17,10 +17,11 @@ jax = pytest.importorskip("jax")
 xla_client = pytest.importorskip("jaxlib.xla_client")
 jax_layout = pytest.importorskip("jax.experimental.layout")
 
-PARTITIONED = [(6, 6, 6, 65536), (5, 3, 2, 524288), (1, 2, 100, 65536), (9, 11, 131072)]
+PARTITIONED = [(6, 6, 6, 1 << 20), (5, 3, 2, 1 << 23), (1, 2, 100, 1 << 20), (9, 11, 1 << 21)]
+# XLA asks for 64 pieces only if its cost model, which versions change, finds enough work for them.
 PRINT_PARTITIONS = f"""
 import functools, re, jax
-heavy = jax.jit(lambda x: functools.reduce(lambda y, c: y * x + c, range(2, 40), x))
+heavy = jax.jit(lambda x: functools.reduce(lambda y, c: y * x + c, range(2, 400), x))
 for dims in {PARTITIONED}:
     text = heavy.lower(jax.ShapeDtypeStruct(dims, "float32")).compile().as_text()
     print(*re.findall("[0-9]+", re.search(r'outer_dimension_partitions":\\[(.*?)]', text)[1]))

@@ -221,3 +221,10 @@ def test_contiguous(rank, memory_format, native, native_runs):
     assert_close(result, x.contiguous(memory_format=memory_format), check_stride=True)
     assert restride_torch.contiguous(result, memory_format) is result
     assert len(native_runs) == 1
+
+
+def test_a_scalar_has_the_axes_that_torch_gives_it():
+    x = torch.tensor(3.0)
+    assert rs.swapaxes(x, 0, -1) == rs.moveaxis(x, -1, 0) == x
+    with pytest.raises(IndexError):
+        rs.swapaxes(x, 0, 1)

@@ -10,6 +10,7 @@ from torch.autograd import forward_ad
 from torch.utils.flop_counter import FlopCounterMode
 
 import restride as rs
+from tests.processes import run_python
 
 
 @pytest.fixture
@@ -74,3 +75,53 @@ def test_kernels_run_on_the_threads_of_torch(native_runs, monkeypatch):
     assert calls == [(3, HOST.launcher())]
     with rs.config(threads=2):
         assert (HOST.threads(), HOST.launcher()) == (2, None)
+
+
+def test_every_private_name_is_there():
+    assert private.AVAILABLE
+
+
+def test_restride_can_stand_in_for_torchs_joins():
+    ended = run_python("""
+        import torch, restride as rs
+        torch.cat = lambda tensors, dim=0: rs.concat(tensors, axis=dim)
+        torch.stack = lambda tensors, dim=0: rs.stack(tensors, axis=dim)
+        for x in torch.ones(2, 3), torch.ones(2, 3, device="meta"), torch.ones(2000, 900):
+            assert torch.cat([x, x]).shape == torch.stack([x, x]).flatten(0, 1).shape
+        assert "native engine" in rs.plan_transpose(x).explain(x)
+    """)
+    assert not ended.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "torch._C._is_torch_function_mode_enabled",
+        "torch.UntypedStorage._new_shared",
+        "torch.utils.data._utils.collate.default_collate_fn_map",
+    ],
+)
+def test_a_missing_private_name_leaves_the_work_to_torch(name):
+    ended = run_python(
+        f"""
+        import sys, numpy as np, torch, torch.utils.data, restride as rs
+        owner, name = {name.rpartition(".")[0]}, {name.rpartition(".")[2]!r}
+        kept = getattr(owner, name)
+        if isinstance(owner, type):
+            torch.UntypedStorage = type("UntypedStorage", (), {{}})
+        else:
+            delattr(owner, name)
+        import restride_torch
+        torch.UntypedStorage = torch.storage.UntypedStorage
+        setattr(owner, name, kept)
+        x = torch.randn(500, 600, requires_grad=True)
+        rs.transpose(x).sum().backward()
+        assert x.grad.all() and torch.equal(rs.stack([x, x], 1)[:, 1], x)
+        assert torch.equal(restride_torch.collate([x.detach()])[0], x)
+        assert torch.equal(torch.ops.restride.transpose(x, [1, 0]), x.T)
+        assert "llvmlite" not in sys.modules
+        assert rs.copy(np.ones(3, "f4"), out=torch.zeros(3)).all()
+        """,
+        PYTHONWARNINGS="always",
+    )
+    assert ended.stderr.count("lacks a name") == 1

@@ -70,3 +70,25 @@ def test_refusals():
             rs.copy(source, out=out)
     with torch.no_grad():
         rs.copy(x, out=learned)
+
+
+def test_overlapping_outs_are_refused_where_torch_runs_the_steps():
+    x, row = torch.ones(2, 3, dtype=torch.cfloat).conj(), torch.zeros(1, 3, dtype=torch.cfloat)
+    with pytest.raises(ValueError, match="overlap each other"):
+        rs.split(x, count=2, out=[row, row])
+    with pytest.raises(ValueError, match="overlaps itself"):
+        rs.copy(x, out=torch.zeros(4, dtype=torch.cfloat).unfold(0, 3, 1))
+    assert not row.any()
+
+
+def test_a_refused_call_leaves_the_version():
+    x = torch.ones(4, 4)[:, ::2]
+    for call in (
+        lambda: rs.transpose_inplace(x),
+        lambda: rs.copy(np.ones((3, 3), "f4"), out=x),
+        lambda: rs.unstack(np.ones((2, 4, 2), "f4"), out=[x, x]),
+        lambda: rs.copy(torch.ones(3, 3), out=x),
+    ):
+        with pytest.raises(ValueError, match=r"not dense|has shape|overlap"):
+            call()
+    assert x._version == 0

@@ -32,6 +32,8 @@ def _register_once() -> bool:
         return False
     try:
         import_late("restride_jax.ffi.target").register()
+    except RecursionError:
+        raise
     except RuntimeError as error:
         message = f"jaxlib refused restride's FFI handler, so a slower callback serves: {error}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)

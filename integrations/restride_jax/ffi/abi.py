@@ -6,6 +6,7 @@ Each starts with its size and a chain of extensions. An enum fills the low half 
 from typing import NamedTuple
 
 VERSION = 0, 3
+"""What the handler declares. Later minor versions rename and append, but move nothing."""
 METADATA_EXTENSION = 1
 INSTANTIATE_STAGE = 0
 INVALID_ARGUMENT, RESOURCE_EXHAUSTED = 3, 8

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from restride.adapters import ndarray
 from restride.adapters.base import Adapter, Array, Arrays, Options, check_out
 from restride.adapters.orders import refuse_order
+from restride.adapters.overlap import check_apart
 from restride.adapters.registry import adapter_for
 from restride.engines.portable.dtypes import numpy_dtype
 from restride.engines.portable.namespace import run_to_new_arrays
@@ -36,8 +37,9 @@ class ArrayApiAdapter(Adapter):
             return options.out
         views = tuple(adapter_for(type(out)).writable_view(out) for out in options.out)
         check_out(plan.outputs, tuple(Group(view.shape, view.dtype) for view in views))
-        for view, result in zip(views, self.run(plan, arrays), strict=True):
-            ndarray.apply(Copy(), (np.asarray(result),), Options((view,)))
+        check_apart(views)
+        for out, result in zip(options.out, self.run(plan, arrays), strict=True):
+            ndarray.apply(Copy(), (np.asarray(result),), Options((out,)))
         return options.out
 
     def plan(self, request: Request, arrays: Arrays, options: Options) -> Plan:

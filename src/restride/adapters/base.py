@@ -65,6 +65,9 @@ class Adapter(ABC):
         """The memory of an `out=` array, which arrays of another library are about to fill."""
         raise TypeError(f"out is an array of {self.name}, which cannot be written; drop out=")
 
+    def will_write(self, out: Array) -> None:  # noqa: B027
+        """Every check has passed, and the memory from `writable_view` is about to change."""
+
 
 def check_out(results: Operands, out: Operands) -> None:
     """Raise unless `out` has the sizes and dtypes of `results`."""

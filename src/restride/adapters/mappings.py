@@ -1,7 +1,10 @@
 """Which files, if any, an array's memory is mapped from."""
 
+import array
+import ctypes
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,32 +15,48 @@ Array = NDArray[Any]
 Range = tuple[int, int]
 
 _MAPS = "/proc/self/maps"
+_HEAP_TYPES = bytes, bytearray, array.array
+_MEM_PRIVATE = 0x20000
 _SHARED_MEMORY = b"/dev/shm/", b"/dev/zero", b"/memfd:", b"/SYSV", b"/anon_hugepage"
 
 
 def mapped_twice(out: Array, sources: Sequence[Array]) -> bool:
     """Whether `out` and a source may be the same bytes of one file, at different addresses."""
     if not os.path.exists(_MAPS):
-        return not all(_in_different_files(out, source) for source in sources)
+        return not all(_in_different_files(out, x) for x in sources if may_be_mapped(x))
     ranges = _aliases(byte_bounds(out))
     bounds = map(byte_bounds, sources) if ranges else ()
     return any(low < end and start < high for low, high in bounds for start, end in ranges)
 
 
-def _owner(array: Array) -> Array:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
+def _holders(array: Array) -> Iterator[Any]:
+    """The array, the object whose memory it views, and so on to the owner."""
+    holder: Any = array
+    while holder is not None:
+        yield holder
+        holder = holder.obj if isinstance(holder, memoryview) else getattr(holder, "base", None)
 
 
-def is_foreign(array: Array) -> bool:
-    return not _owner(array).flags.owndata
+def may_be_mapped(array: Array) -> bool:
+    *_, owner = _holders(array)
+    if owner.flags.owndata if isinstance(owner, np.ndarray) else isinstance(owner, _HEAP_TYPES):
+        return False
+    if sys.platform == "win32":
+        region = (ctypes.c_uint32 * 12)()  # A MEMORY_BASIC_INFORMATION.
+        address = ctypes.c_void_p(array.ctypes.data)
+        ctypes.windll.kernel32.VirtualQuery(address, region, ctypes.sizeof(region))
+        return region[10] != _MEM_PRIVATE
+    return True
+
+
+def _file_name(array: Array) -> Any:
+    names = [x.filename for x in _holders(array) if isinstance(x, np.memmap)]
+    return names[-1] if names and names[-1] and os.path.exists(names[-1]) else None
 
 
 def _in_different_files(*arrays: Array) -> bool:
-    first, second = (getattr(_owner(array), "filename", None) for array in arrays)
-    exist = first and second and os.path.exists(first) and os.path.exists(second)
-    return bool(exist) and not os.path.samefile(first, second)  # type: ignore[arg-type]
+    first, second = map(_file_name, arrays)
+    return bool(first and second) and not os.path.samefile(first, second)
 
 
 class _Mapping(NamedTuple):
@@ -64,10 +83,12 @@ def _file_mappings() -> list[_Mapping]:
 
 def is_file_backed(array: Array) -> bool:
     """Shared memory does not count, though the system lists it as a file."""
-    if isinstance(_owner(array), np.memmap):
-        return True
-    if not is_foreign(array) or not os.path.exists(_MAPS):
+    if not may_be_mapped(array):
         return False
+    if (is_memmap := any(isinstance(x, np.memmap) for x in _holders(array))) or not os.path.exists(
+        _MAPS
+    ):
+        return is_memmap
     low, high = byte_bounds(array)
     return any(
         mapping.start < high and low < mapping.end and not mapping.path.startswith(_SHARED_MEMORY)

@@ -18,12 +18,13 @@ from restride.engines.binding import native_for
 from restride.engines.moves import Memory, Strided, operands_of
 from restride.engines.passes import Host
 from restride.engines.portable.namespace import run_steps
-from restride.plans.casting import common_dtype
+from restride.plans.casting import as_dtype, common_dtype
 from restride.plans.cost import sample_positions, string_cost
-from restride.plans.operands import Dims, DType
-from restride.plans.plan import Plan, Request
+from restride.plans.operands import Dims, DType, Group
+from restride.plans.plan import Plan, Planned, Request
 from restride.plans.steps import Cast, Join, Permute
 from restride.plans.transposes import Copy
+from restride.plans.values import assign
 from restride.settings import Settings, current_settings
 
 SURVEY_FROM = 3
@@ -38,19 +39,23 @@ def apply(request: Request, arrays: Arrays, options: Options, sources: Any = Non
     out = options.out
     if options is not DEFAULTS:
         _, dtype, casting, order = options
-        options = Options(None, None if dtype is None else np.dtype(dtype), casting, order)
+        options = Options(None, None if dtype is None else as_dtype(dtype), casting, order)
     if out is None:
-        return _jobs(len(sources))(request, sources, None, options, current_settings()).new(arrays)
+        job = _jobs(len(sources))(request, sources, None, options, current_settings())
+        return job.new(arrays, options.dtype)
 
     views = writable_views(out)
     targets = describe(views) if views else ()
     job = _jobs(len(sources) + len(targets))(request, sources, targets, options, current_settings())
     check_apart(views)
+    for x in out:
+        if type(x) is not ndarray:
+            adapter_for(type(x)).will_write(x)
     if any([may_overlap(view, arrays, job.widest_item) for view in views]):
         for view, result in zip(
             views, apply(request, arrays, job.options_without_out), strict=True
         ):
-            view[...] = result
+            apply(Copy(), (result,), Options((view,)))
     else:
         job.fill(arrays, views)
     return out
@@ -112,13 +117,16 @@ class Job:
         self._axes_if_mapped = _axes_of_large_transpose(self.transfer.plan) if moves else None
         is_simple = len(self._allocations) == 1 and not self._axes_if_mapped
         self._only = (*self._allocations[0], moves) if moves and is_simple else None
-        # Equal dtypes share a job but can differ in metadata, which a plain move should keep.
-        self._keeps_dtype = (
-            len(dtypes | {run.dtype for run in self.transfer.destinations}) == 1 and dtype is None
-        )
+        self._promotes = dtype is not None and not isinstance(request, Planned)
+        self._dtypes = dtypes | {run.dtype for run in self.transfer.destinations}
 
-    def new(self, arrays: Arrays) -> Arrays:
-        kept = arrays[0].dtype if self._keeps_dtype else None
+    def new(self, arrays: Arrays, dtype: DType | None = None) -> Arrays:
+        # Equal dtypes share a job, but differ in metadata and units, and can be renamed.
+        kept = arrays[0].dtype
+        if self._promotes and (dtype is not None or kept.isbuiltin != 1 or len(self._dtypes) > 1):
+            kept = common_dtype(tuple([Group((), x.dtype) for x in arrays]), dtype)
+        elif len(self._dtypes) > 1:
+            kept = None
         if self._only is not None:
             empty, dims, dtype, moves = self._only
             only = (empty(dims, dtype if kept is None else kept),)
@@ -146,7 +154,7 @@ class Job:
             moves.run(arrays, results, HOST)
             return
         for result, values in zip(results, run_steps(self.transfer.plan, arrays, np), strict=True):
-            result[...] = values
+            assign(result, values)
 
 
 def _axes_of_large_transpose(plan: Plan) -> Dims | None:
@@ -192,7 +200,8 @@ def explain(request: Request, arrays: Arrays, options: Options) -> list[str]:
 
 def _string_cost(arrays: Arrays, axis: int) -> int:
     samples = chain.from_iterable(
-        array.flat[sample_positions(prod(array.shape[:axis]), prod(array.shape[axis:]))]
+        # Given a list, `flat` corrupts long strings of a StringDType.
+        map(array.item, sample_positions(prod(array.shape[:axis]), prod(array.shape[axis:])))
         for array in arrays
     )
     encoded = (x.encode(errors="replace") if isinstance(x, str) else x for x in samples)

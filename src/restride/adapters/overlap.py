@@ -1,14 +1,15 @@
 """Whether writing to `out` would disturb its own items or an input's."""
 
+from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from restride.adapters.mappings import is_foreign, mapped_twice
+from restride.adapters.mappings import mapped_twice, may_be_mapped
 from restride.engines.binding import native_for
 from restride.engines.moves import Strided
 from restride.engines.views import view_of
@@ -37,17 +38,31 @@ def check_apart(outs: Sequence[Array]) -> None:
 
 
 def _overlap_each_other(outs: Sequence[Array]) -> bool:
-    bounds = sorted(byte_bounds(out) for out in outs if out.size)
-    if all(before[1] <= after[0] for before, after in pairwise(bounds)):
-        return False
-    # Evenly spaced like arrays, such as the columns of a matrix, are one array of higher rank.
-    gaps = set(np.diff([low for low, _ in bounds]).tolist())
-    if len(gaps) == 1 == len({(out.shape, out.strides, out.itemsize) for out in outs}):
-        first = outs[0]
-        return overlaps_itself(
-            Strided((len(outs), *first.shape), first.dtype, (*gaps, *first.strides))
-        )
-    return any(np.shares_memory(*pair) for pair in combinations(outs, 2))
+    """Arrays that interleave, such as blocks of columns, lie apart modulo one of their strides."""
+    groups = [[out for out in outs if out.size]]
+    strides = Counter(abs(stride) for out in groups[0] for stride in out.strides if stride)
+    periods = sorted([stride for stride, _ in strides.most_common(8)], reverse=True)
+    for period in 1 << 64, *periods:
+        groups = [part for group in groups for part in _meeting(group, period) if len(part) > 1]
+    return any(np.shares_memory(*pair) for group in groups for pair in combinations(group, 2))
+
+
+def _meeting(outs: list[Array], period: int) -> list[list[Array]]:
+    """Group the arrays so that those of different groups share no address modulo `period`."""
+    origin, spans = min([byte_bounds(out)[0] for out in outs], default=0), []
+    for out in outs:
+        start = (byte_bounds(out)[0] - origin) % period
+        axes = zip(out.shape, out.strides, strict=True)
+        reach = sum([(size - 1) * abs(stride) for size, stride in axes if stride % period])
+        spans.append((start, start + reach + out.itemsize, out))
+    groups: list[list[Array]] = []
+    end = 0
+    for start, stop, out in sorted(spans, key=lambda span: span[0]):
+        if start >= end:
+            groups.append([])
+        groups[-1].append(out)
+        end = max(end, stop)
+    return groups if end <= period else [outs]
 
 
 def may_overlap(
@@ -64,7 +79,7 @@ def may_overlap(
     elif any([np.may_share_memory(out, source) for source in sources]):
         return True
     if maybe_mapped is None:
-        maybe_mapped = is_foreign(out) and any(map(is_foreign, sources))
+        maybe_mapped = may_be_mapped(out) and any(map(may_be_mapped, sources))
     if not maybe_mapped:
         return False
     if out.nbytes < _SMALL:

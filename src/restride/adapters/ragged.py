@@ -68,6 +68,7 @@ def stack_ragged(arrays: Arrays, pad: Fill, options: Options) -> NDArray[Any] | 
         return None
     lengths = list(map(len, arrays))
     dims = max(lengths), *first.shape[1:]
+    pad.check(first.dtype)
     padding = np.full(dims, pad.item(first.dtype))
     tails = {length: padding[length:] for length in set(lengths)}
     parts = chain.from_iterable(zip(arrays, map(tails.__getitem__, lengths), strict=True))

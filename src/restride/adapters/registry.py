@@ -16,6 +16,7 @@ _MODULES = {
     "dask.array": "restride_dask",
 }
 """For types from these packages, the module whose `ADAPTER` serves them."""
+_MARKS_OF_LABELS = "columns", "column_names", "colnames", "iloc", "get_loc"
 
 
 def register_adapter(array_type: type, adapter: Adapter) -> None:
@@ -44,10 +45,13 @@ adapter_for: Callable[[type], Adapter] = _find
 
 
 def refuse_labelled(kind: type) -> None:
-    if any(base.__module__.partition(".")[0] in ("pandas", "xarray") for base in kind.__mro__):
+    """Tables of any library, and whatever else is indexed by labels."""
+    from_xarray = any(base.__module__.startswith("xarray.") for base in kind.__mro__)
+    if from_xarray or any(hasattr(kind, name) for name in _MARKS_OF_LABELS):
+        loaded = "x" if hasattr(kind, "__array__") else "x.collect()"
         raise TypeError(
             f"a {kind.__name__} has labels, which would be lost; "
-            "pass its .to_numpy(), or use its own methods"
+            f"put them in one order and pass np.asarray({loaded}), or use its own methods"
         )
 
 

@@ -83,7 +83,8 @@ def cached_by_memory(prepare: Callable[..., Prepared]) -> Callable[[int], Callab
 
 def _is_number(dtype: DType) -> bool:
     from_ml_dtypes = dtype.kind == "V" and not issubclass(dtype.type, np.void)
-    return dtype.kind in "biufc" or from_ml_dtypes
+    # A cast to long double leaves stale bytes in its padding.
+    return (dtype.kind in "biufc" and dtype.char not in "gG") or from_ml_dtypes
 
 
 def _field_bytes(dtype: np.dtype[Any]) -> int:

@@ -1,9 +1,11 @@
 """The `restride` command."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 
+from restride import ShapeError, __version__
 from restride.cli import bench, convert, show
 
 
@@ -11,6 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="restride", description="Move tensor data at the speed of a plain copy."
     )
+    parser.add_argument("--version", action="version", version=f"restride {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in bench, show, convert:
         summary = (module.__doc__ or "").partition("\n")[0]
@@ -18,14 +21,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    parsed = parser.parse_args(arguments)
+    parsed = parser.parse_args(
+        _with_negative_lists(sys.argv[1:] if arguments is None else arguments)
+    )
     try:
         parsed.run(parsed)
     except (ValueError, TypeError, OSError, MemoryError) as error:
         # The message may quote a file name or other text of the user's.
-        line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(error))
+        # Only the lines of a `ShapeError` are our own: they point into the text.
+        kept = "\n" if isinstance(error, ShapeError) else ""
+        line = "".join(c if c.isprintable() or c in kept else repr(c)[1:-1] for c in str(error))
         print(f"restride: {line or type(error).__name__}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _with_negative_lists(arguments: Sequence[str]) -> list[str]:
+    """argparse takes `-1,0,1` for an option, unless it starts with a space."""
+    return [f" {text}" if re.fullmatch(r"-\d+,[-\d, ]*", text) else text for text in arguments]

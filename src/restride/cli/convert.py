@@ -47,10 +47,10 @@ def run(arguments: argparse.Namespace) -> None:
             memory=arguments.memory,
             overwrite=arguments.overwrite,
         )
-    except (FileExistsError, TypeError) as error:
+    except (FileExistsError, TypeError, ValueError) as error:
         # The remedy names a keyword, which here is an option.
         message = re.sub(r"pass (\w+)=(?:True|'(\w+)')", _as_option, str(error))
-        raise type(error)(message) from None
+        raise ValueError(message) from None
 
 
 def _as_option(keyword: re.Match[str]) -> str:

@@ -26,6 +26,8 @@ def native_engine() -> ModuleType | None:
     try:
         engine = import_late("restride.engines.native")
         engine.start()
+    except RecursionError:
+        raise  # The caller's stack is at fault, and a later call will do.
     except (ImportError, OSError, RuntimeError) as error:
         message = f"restride cannot generate machine code, and will be slower: {error}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)

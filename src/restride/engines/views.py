@@ -21,5 +21,6 @@ def view_of(
         "shape": tuple(dims),
         "strides": tuple(strides),
         "typestr": f"V{dtype.itemsize}",
+        "descr": [("", f"V{dtype.itemsize}")],  # NumPy 2.1.0 crashes without it.
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)

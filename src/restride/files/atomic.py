@@ -1,15 +1,21 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and for no more readers than they should."""
 
 import errno
 import os
+import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 @contextmanager
-def whole_or_absent(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Give an empty temporary file, which takes the name `path` if the block ends without error."""
+def whole_or_absent(path: Path, overwrite: bool, origin: os.stat_result) -> Iterator[Path]:
+    """Give an empty temporary file, which takes the name `path` if the block ends without error.
+
+    It keeps the owner and permissions of a file that it replaces. A new one admits no more readers
+    than `origin`, the file that its contents come from.
+    """
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise ValueError(f"{path} is not a regular file; name the file to write")
@@ -17,18 +23,30 @@ def whole_or_absent(path: Path, overwrite: bool) -> Iterator[Path]:
         _check_absent(path)
     temporary = target.with_name(f"{target.name[:50]}.{os.urandom(4).hex()}.part")
     try:
-        # What replaces a private file is private from its first byte.
-        temporary.touch(target.stat().st_mode & 0o666 | 0o600 if target.exists() else 0o666, False)
+        mode = _usual_mode(temporary) & (origin.st_mode | 0o600)
+        temporary.touch(0o600, exist_ok=False)
+        replaced = target.stat() if target.exists() else None
+        if replaced and not _give_to(temporary, replaced.st_uid, replaced.st_gid):
+            raise PermissionError(
+                f"{path} would change its owner or group by being replaced; write to another file"
+            )
+        is_public = origin.st_mode & stat.S_IROTH
+        if not (replaced or is_public or _give_to(temporary, -1, origin.st_gid)):
+            mode &= ~stat.S_IRWXG  # Our group is not the one that could read the origin.
         yield temporary
+
+        with temporary.open("r+b") as file:
+            if replaced and target.exists():
+                shutil.copystat(target, temporary)  # It brings access control lists too.
+                os.utime(temporary)
+            else:
+                temporary.chmod(mode)
+            os.fsync(file)  # Or a power cut could leave the name on a file without its contents.
         if overwrite:
-            if target.exists():
-                # Or a power cut could lose the old contents before the new ones reach the disk.
-                with temporary.open("r+b") as file:
-                    os.fsync(file)
-                temporary.chmod(target.stat().st_mode)
             temporary.replace(target)
         else:
             _name_if_absent(temporary, target)
+        _sync_folder(target.parent)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(temporary)):
             raise
@@ -38,13 +56,41 @@ def whole_or_absent(path: Path, overwrite: bool) -> Iterator[Path]:
             temporary.unlink()
 
 
+def _usual_mode(path: Path) -> int:
+    """What the umask allows here. Asking for the umask itself would change it for other threads."""
+    path.touch(exist_ok=False)
+    mode = path.stat().st_mode
+    path.unlink()
+    return stat.S_IMODE(mode)
+
+
+def _give_to(path: Path, user: int, group: int) -> bool:
+    """Whether the file now has this owner and group. A user of -1 stands for any."""
+    status = path.stat()
+    if user not in (-1, status.st_uid) or group != status.st_gid:
+        try:
+            os.chown(path, user, group)
+        except OSError:
+            return False
+    return True
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some file systems cannot, and do not need to.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def _name_if_absent(temporary: Path, target: Path) -> None:
     try:
         # Unlike a rename, a link fails if another process has taken the name meanwhile.
         os.link(temporary, target)
     except OSError as error:
         _check_absent(target)
-        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL):
             raise
         temporary.rename(target)  # The file system has no links.
 

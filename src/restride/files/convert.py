@@ -1,7 +1,9 @@
 """Rewrite a `.npy` file within a memory budget."""
 
 import os
-from contextvars import copy_context
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from itertools import cycle
 from math import prod
 from operator import add
@@ -19,11 +21,14 @@ from restride.files.npy import Buffer, NpyFile, check_storable, create_npy, open
 from restride.files.sizes import byte_count
 from restride.forking import import_late
 from restride.grids import Box, grid, long_runs
-from restride.plans.axes import AxesLike
+from restride.plans.axes import AxesLike, inverse_permutation
 from restride.plans.casting import Casting, check_casts, common_dtype
-from restride.plans.operands import Group
+from restride.plans.operands import Dims, DType, Group
 from restride.plans.transposes import Transpose
+from restride.plans.values import first_misfit
 from restride.settings import config
+from restride.shapes.checks import abridge
+from restride.threads import Team
 
 DEFAULT_MEMORY = "256MB"
 LEAST_MEMORY = 1000
@@ -56,51 +61,78 @@ def convert(
         axes: As for `transpose`, except that the default keeps them as they are.
         order: The destination's order: "C" or "F".
         dtype: Cast to this dtype.
-        casting: NumPy's rule for which casts are allowed.
+        casting: NumPy's rule for which casts are allowed. Unless it is "unsafe", a value that
+            does not fit `dtype` is an error. Rounding to a float is not.
         memory: The most that the buffers may take, in bytes or as text such as "1.5GB".
         overwrite: Whether to replace a file that exists.
         progress: Whether to show a bar. The default does if standard error is a terminal.
     """
     if order not in ("C", "F"):
         raise ValueError(f"order must be 'C' or 'F', got {order!r}")
-    if os.fspath(destination).endswith(os.sep):
-        raise ValueError(f"{destination} names a folder; name the file to write")
     budget = byte_count(memory)
-    with open_npy(Path(source)) as old:
-        if (
-            old.spare_bytes
-            and os.path.exists(destination)
-            and os.path.samefile(source, destination)
-        ):
-            raise ValueError(
-                f"{source} holds {old.spare_bytes} more bytes after its array, which replacing it "
-                "would lose; write to another file"
-            )
-        if axes is not None:
-            old = old.transposed(Transpose.of(axes).permutation(len(old.layout.dims)))
+    # The source is closed before the output takes its name, since Windows cannot replace it open.
+    with ExitStack() as naming, open_npy(Path(source)) as old:
+        _check_destination(destination, old)
+        rank = len(old.layout.dims)
+        axes = tuple(range(rank)) if axes is None else Transpose.of(axes).permutation(rank)
+        old = old.transposed(axes)
         items = Group(old.layout.dims, old.layout.dtype)
         dtype = items.dtype if dtype is None else common_dtype((items,), dtype)
         check_storable(dtype)
         check_casts((items,), dtype, casting)
+        if casting != "unsafe":
+            _refuse_numbers_as_text(items.dtype, dtype)
         if budget < (least := max(LEAST_MEMORY, items.dtype.itemsize + 2 * dtype.itemsize)):
             raise ValueError(
                 f"memory of {budget} bytes is too little; allow at least {least}, "
                 f"or give a unit as in {DEFAULT_MEMORY}"
             )
-        with (
-            whole_or_absent(Path(destination), overwrite) as temporary,
-            create_npy(temporary, items.dims, dtype, order == "F") as new,
-        ):
+        output = whole_or_absent(Path(destination), overwrite, os.fstat(old.file.fileno()))
+        with create_npy(naming.enter_context(output), items.dims, dtype, order == "F") as new:
+            # NumPy calls casts to finer units of time and from bytes to text safe, but they can fail.
+            is_exact = np.can_cast(items.dtype, dtype, "equiv") or (
+                items.dtype.kind in "biufcU" and np.can_cast(items.dtype, dtype)
+            )
+            checked_axes = None if casting == "unsafe" or is_exact else axes
             if new.layout.nbytes:
-                _copy_items(old, new, budget, progress)
+                _copy_items(old, new, budget, progress, checked_axes)
 
 
-def _copy_items(old: NpyFile, new: NpyFile, budget: int, progress: bool | None) -> None:
-    """One block is assembled while the one before it is written."""
+def _check_destination(destination: str | os.PathLike[str], old: NpyFile) -> None:
+    if os.fspath(destination).endswith((os.sep, "/")):
+        raise ValueError(f"{destination} names a folder; name the file to write")
+    if os.path.exists(destination) and os.path.samefile(old.path, destination):
+        if old.spare_bytes:
+            raise ValueError(
+                f"{old.path} holds {old.spare_bytes} more bytes after its array, which replacing "
+                "it would lose; write to another file"
+            )
+    elif (suffix := Path(destination).suffix).lower() not in ("", ".npy"):
+        raise ValueError(f"convert writes .npy files, not {suffix}; end the output's name in .npy")
+
+
+def _refuse_numbers_as_text(old: DType, new: DType) -> None:
+    """NumPy allows this, but `U8` and `S32` are more often XLA's integers typed in capitals."""
+    for old_name, new_name in zip(old.names or (), new.names or (), strict=False):
+        _refuse_numbers_as_text(old[old_name].base, new[new_name].base)
+    if old.kind in "biufc" and new.kind in "SUV":
+        raise TypeError(
+            f"{new} holds text or raw bytes, not numbers; name a type such as uint8 or int32, "
+            "or pass casting='unsafe' to allow it"
+        )
+
+
+def _copy_items(
+    old: NpyFile, new: NpyFile, budget: int, progress: bool | None, checked_axes: Dims | None
+) -> None:
+    """One block is assembled while the one before it is written.
+
+    With `checked_axes`, those by which `old` was transposed, a value that does not fit is an error.
+    """
     old_size, new_size = old.layout.dtype.itemsize, new.layout.dtype.itemsize
     count = prod(old.layout.dims)
-    # A cast that NumPy runs makes temporaries of the slab.
-    slab_size = old_size + 2 * new_size
+    # A cast that NumPy runs, or that is checked, makes temporaries of the slab.
+    slab_size = 2 * (old_size + new_size)
     slab_items = max(1, min(SLAB // old_size, budget // (8 * slab_size), count))
     incoming = np.empty(slab_items * old_size, np.uint8)
     enough = max(count // FEWEST_BLOCKS, SMALLEST_BLOCK // new_size, 1)
@@ -108,33 +140,37 @@ def _copy_items(old: NpyFile, new: NpyFile, budget: int, progress: bool | None) 
     # Zeroed, because a cast skips a record's gaps, which must not show stale memory.
     buffers = cycle([np.zeros(most_items * new_size, np.uint8) for _ in range(2)])
 
-    bar = import_late("tqdm").tqdm(
+    with import_late("tqdm").tqdm(
         total=new.layout.nbytes,
         unit="B",
         unit_scale=True,
         disable=None if progress is None else not progress,
-    )
-    with bar, import_late("concurrent.futures.thread").ThreadPoolExecutor(1) as writer:
-        writing = None
+    ) as bar:
+        write: Callable[[], object] = tuple
         for box, outgoing in zip(blocks(old.layout, new.layout, most_items), buffers, strict=False):
             block = new.block_in(outgoing, box)
-            _read_block(old, box, incoming, block)
-            if writing:
-                writing.result()
-            writing = writer.submit(copy_context().run, new.write, box, outgoing)
+            Team(partial(_read_block, old, box, incoming, block, checked_axes), write).run()
+            write = partial(new.write, box, outgoing)
             bar.update(block.nbytes)
-        if writing:
-            writing.result()
+        write()
 
 
-def _read_block(old: NpyFile, box: Box, incoming: Buffer, block: NDArray[Any]) -> None:
+def _read_block(
+    old: NpyFile, box: Box, incoming: Buffer, block: NDArray[Any], checked_axes: Dims | None
+) -> None:
     """In slabs, which are rearranged while they are in the cache."""
     order = major_to_minor(old.layout.strides)
     extents = long_runs(box.extents, [(order, 1)], incoming.size // old.layout.dtype.itemsize)
     for part in grid(box.extents, extents, order):
         slab = Box(tuple(map(add, box.corner, part.corner)), part.extents)
         old.read(slab, incoming)
+        values = old.block_in(incoming, slab)
+        if checked_axes is not None and (misfit := first_misfit(values, block.dtype)) is not None:
+            place = [slab.corner[axis] + misfit[axis] for axis in inverse_permutation(checked_axes)]
+            raise ValueError(
+                f"{old.path} holds {abridge(values[misfit])} at index {tuple(place)}, which does "
+                f"not fit {block.dtype}; choose a wider dtype, or pass casting='unsafe' to allow it"
+            )
         # Writing takes longer than all this, so it must not have to share its CPU.
         with config(threads=1):
-            target = block[part.slices] if block.ndim else block
-            copy_block(old.block_in(incoming, slab), target)
+            copy_block(values, block[part.slices] if block.ndim else block)

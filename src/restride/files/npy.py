@@ -7,6 +7,7 @@ would count as resident memory, and which answers a full disk with SIGBUS.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, NamedTuple
@@ -31,14 +32,14 @@ LONGEST_HEADER = 100_000
 
 class NpyFile(NamedTuple):
     path: Path
-    descriptor: int
+    file: FileIO
     header_bytes: int
     layout: Strided
 
     @property
     def spare_bytes(self) -> int:
         """What follows the array, such as others that were saved to the same file."""
-        return os.fstat(self.descriptor).st_size - self.header_bytes - self.layout.nbytes
+        return os.fstat(self.file.fileno()).st_size - self.header_bytes - self.layout.nbytes
 
     def transposed(self, axes: Dims) -> "NpyFile":
         dims, dtype, strides, _ = self.layout
@@ -61,14 +62,14 @@ class NpyFile(NamedTuple):
         starts, length = runs(self.layout, box.extents)
         starts += self.header_bytes + box.offset(self.layout.strides)
         engine, done = native_for(current_settings()), 0
-        if engine and len(starts) >= MANY_RUNS:
-            done = length * engine.transfer_runs(writes, self.descriptor, length, buffer, starts)
-        call = os.pwritev if writes else os.preadv
+        if engine and len(starts) >= MANY_RUNS and hasattr(os, "pread"):
+            done = length * engine.transfer_runs(writes, self.file.fileno(), length, buffer, starts)
+        call = self.file.write if writes else self.file.readinto
         try:
             while done < len(starts) * length:
                 run, within = divmod(done, length)
-                rest = buffer.data[done : (run + 1) * length]
-                if not (count := call(self.descriptor, (rest,), starts[run] + within)):
+                self.file.seek(starts[run] + within)
+                if not (count := call(buffer.data[done : (run + 1) * length])):
                     raise ValueError(f"{self.path} was truncated while in use")
                 done += count
         except OSError as error:
@@ -79,7 +80,7 @@ class NpyFile(NamedTuple):
 def open_npy(path: Path) -> Iterator[NpyFile]:
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a regular file; name a .npy file")
-    with path.open("rb") as file:
+    with FileIO(path) as file:
         if file.read(len(npy_format.MAGIC_PREFIX)) != npy_format.MAGIC_PREFIX:
             raise ValueError(f"{path} is not a .npy file, such as np.save writes")
         try:
@@ -94,7 +95,9 @@ def open_npy(path: Path) -> Iterator[NpyFile]:
             MemoryError,
         ) as error:
             raise ValueError(f"{path} {_fault(str(error))}") from None
-        yield NpyFile(path, file.fileno(), array.offset, layout_of(array))
+        opened = NpyFile(path, file, array.offset, layout_of(array))
+        del array  # Windows cannot replace a file that is mapped.
+        yield opened
 
 
 def _fault(message: str) -> str:
@@ -108,11 +111,13 @@ def _fault(message: str) -> str:
 @contextmanager
 def create_npy(path: Path, dims: Dims, dtype: DType, fortran_order: bool) -> Iterator[NpyFile]:
     array = npy_format.open_memmap(path, "w+", dtype, dims, fortran_order)
-    with path.open("r+b") as file:
+    header_bytes, layout = array.offset, layout_of(array)
+    del array
+    with FileIO(path, "r+") as file:
         if hasattr(os, "posix_fallocate"):
             # A full disk shows at once, and scattered writes do not fragment the file.
-            os.posix_fallocate(file.fileno(), 0, array.offset + array.nbytes)
-        yield NpyFile(path, file.fileno(), array.offset, layout_of(array))
+            os.posix_fallocate(file.fileno(), 0, header_bytes + layout.nbytes)
+        yield NpyFile(path, file, header_bytes, layout)
 
 
 def check_storable(dtype: DType) -> None:

@@ -4,11 +4,8 @@ A hop never harms its source, and its destination holds nothing of value. So a h
 short can be ignored, and the ones before it can be taken back by copying them the other way.
 """
 
-from _thread import start_new_thread
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import lru_cache, partial
-from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +16,8 @@ from restride.engines.binding import pass_for
 from restride.engines.moves import Loop, Move
 from restride.engines.passes import Host, Pass
 from restride.inplace.spans import Spans
-from restride.settings import Settings, current_settings
+from restride.settings import Settings
+from restride.threads import Team
 
 SCRATCH = 1 << 62
 """Places are offsets into the array, or this plus an offset into the scratch."""
@@ -46,33 +44,36 @@ class Shuffle:
         self._passes = [_pass_for(hop.cargo, settings) for hop in hops]
 
     def run(self, address: int, host: Host) -> None:
-        memory = _Memory(address, empty_bytes(self.scratch_bytes), host)
-        done = 0
+        memory = _Memory(address, empty_bytes(self.scratch_bytes))
+        done: list[Hop] = []
+        undoing = Team(partial(memory.take_back, done))
         try:
             for hop, carrier in zip(self.hops, self._passes, strict=True):
-                memory.carry(hop, carrier)
-                done += 1
+                memory.carry(hop, carrier, host)
+                done.append(hop)
         except BaseException:
-            _uninterrupted(partial(memory.take_back, self.hops[:done], current_settings()))
+            # Signal handlers run on entering a Python function, so none may be called first.
+            try:
+                list(undoing.steps)
+            except RuntimeError:
+                undoing.finish()
             raise
 
 
 class _Memory:
-    def __init__(self, address: int, scratch: NDArray[np.uint8], host: Host) -> None:
-        self._scratch, self._host = scratch, host
+    def __init__(self, address: int, scratch: NDArray[np.uint8]) -> None:
+        self._scratch = scratch
         self._origins = address, scratch.ctypes.data - SCRATCH
 
-    def carry(self, hop: Hop, carrier: Pass) -> None:
+    def carry(self, hop: Hop, carrier: Pass, host: Host) -> None:
         source = hop.source + self._origins[hop.source >= SCRATCH]
         destination = hop.destination + self._origins[hop.destination >= SCRATCH]
-        carrier.run((source,), (destination,), self._host)
+        carrier.run((source,), (destination,), host)
 
-    def take_back(self, hops: Sequence[Hop], settings: Settings) -> None:
+    def take_back(self, hops: list[Hop]) -> None:
+        """Without LLVM, which may be what failed, or whose lock an interrupt may have left held."""
         for hop in map(Hop.backwards, reversed(hops)):
-            try:
-                self.carry(hop, _pass_for(hop.cargo, settings))
-            except BaseException:  # The kernels may be the very thing that failed.
-                self.carry(hop, _pass_for(hop.cargo, Settings(engine="array_api")))
+            self.carry(hop, _pass_for(hop.cargo, Settings(engine="array_api")), Host())
 
 
 def _pass_for(cargo: Cargo, settings: Settings) -> Pass:
@@ -87,24 +88,3 @@ def _pass_for_moves(moves: tuple[Move, ...], settings: Settings) -> Pass:
 def _backwards(move: Move) -> Move:
     loops = tuple(Loop(loop.extent, loop.destination, loop.source) for loop in move.loops)
     return move._replace(loops=loops, source=move.destination, destination=move.source).simplified()
-
-
-def _uninterrupted(work: Callable[[], None]) -> None:
-    """Work on another thread, where no signal handler runs, and sit out any further Ctrl-C."""
-    finished = Event()
-
-    def run() -> None:
-        try:
-            work()
-        finally:
-            finished.set()
-
-    try:
-        # Unlike `Thread.start`, this does not wait, so it cannot be interrupted halfway.
-        start_new_thread(run, ())
-    except (RuntimeError, MemoryError):
-        run()
-    finally:
-        while not finished.is_set():
-            with suppress(BaseException):
-                finished.wait()

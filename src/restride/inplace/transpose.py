@@ -59,7 +59,9 @@ def transpose_inplace(x: Array, axes: AxesLike | None = None) -> Array:
         capacity = max(SCRATCH_BYTES, int(memory.nbytes * SCRATCH_SHARE))
         if len(permutation.dims) > 1:
             shuffle = _shuffle(permutation, capacity, current_settings())
-            shuffle.run(memory.ctypes.data, adapter_for(type(x)).host)
+            adapter = adapter_for(type(x))
+            adapter.will_write(x)
+            shuffle.run(memory.ctypes.data, adapter.host)
     return result
 
 

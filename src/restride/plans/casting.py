@@ -1,15 +1,27 @@
 """Which casts are allowed, and which keep every value."""
 
 from itertools import takewhile
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from restride.plans.operands import DType, Operands, listed, operand_count
+from restride.shapes import ElementType
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 _CASTINGS = get_args(Casting)
+
+
+def as_dtype(dtype: Any) -> DType:
+    """NumPy's reading of a dtype, or the same type as another library's, such as torch.float32."""
+    try:
+        numpys: DType = np.dtype(dtype)
+    except TypeError:
+        if type(dtype).__module__ == "builtins":
+            raise
+        return ElementType.of(dtype).dtype
+    return numpys
 
 
 def is_float(dtype: DType) -> bool:
@@ -54,7 +66,7 @@ def common_dtype(operands: Operands, dtype: DTypeLike | None = None) -> DType:
     """NumPy's promotion of the operands, or `dtype` with any missing length filled in."""
     dtypes = list(dict.fromkeys([group.dtype for group in operands]))
     if dtype is not None:
-        target = np.dtype(dtype)
+        target = as_dtype(dtype)
         if target.subdtype:
             raise TypeError(f"dtype={target} would add axes; pass the type of one element")
         if target.itemsize and target.name not in ("datetime64", "timedelta64"):

@@ -45,7 +45,7 @@ class Stack(Request):
                 )
         steps: list[Step] = []
         if self.pad is not None:
-            self.pad.item(operands[0].dtype)
+            self.pad.check(operands[0].dtype)
             if any(group.dims != first for group in operands):
                 first = tuple(map(max, zip(*(group.dims for group in operands), strict=True)))
                 steps.append(Pad((first,) * len(operands), self.pad))

@@ -81,6 +81,8 @@ def transpose(
             try:
                 if x.size <= TINY and x.dtype in TINY_DTYPES:
                     return x.transpose(axes).copy()
+                if axes is not None and set(map(type, axes)) != {int}:  # type: ignore[arg-type]
+                    raise TypeError
                 job = _transpose_job(axes, settings, x.shape, x.dtype, x.strides)  # type: ignore[arg-type]
             except (TypeError, ValueError):
                 pass  # The request below takes lists of axes too, and words errors better.
@@ -88,11 +90,7 @@ def transpose(
                 return job.new((x,))[0]
     else:
         given = Options(one_out(out), dtype, casting, order)
-    try:
-        request = _transpose_request(axes)  # type: ignore[arg-type]
-    except TypeError:
-        request = Transpose.of(axes)
-    return run(request, (x,), given)[0]
+    return run(Transpose.of(axes), (x,), given)[0]
 
 
 permute_dims = transpose

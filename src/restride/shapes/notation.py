@@ -128,7 +128,8 @@ class _Parser(Scanner):
         if self.current.kind != "name":
             raise self.unexpected("a shape such as f32[3,5]")
         token = self.take()
-        element_type = self.blame(token, ElementType.of, token.text)
+        name = token.text.lower() if token.text.lower() in ElementType.__members__ else token.text
+        element_type = self.blame(token, ElementType.of, name)
         if element_type.name != token.text:
             raise self.error(f"shape text writes {token.text} as {element_type}", token)
         return element_type

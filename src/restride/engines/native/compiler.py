@@ -53,9 +53,7 @@ def optimised_module(generator: Generator, target: Target, choices: dict[str, Ha
 def target_machine(target: Target) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    # Naming the processor enables all that it might have, but a hypervisor can hide some of that.
-    absent = {"avx", "avx2", "avx512f"} - target.features if target.is_x86 else set()
-    features = [*(f"+{name}" for name in target.features), *(f"-{name}" for name in absent)]
+    features = [*(f"+{name}" for name in target.features), *(f"-{name}" for name in target.absent)]
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=",".join(features), opt=2, jit=True
     )

@@ -31,6 +31,8 @@ class Target(NamedTuple):
     triple: str
     cpu: str
     features: frozenset[str]
+    absent: frozenset[str] = frozenset()
+    """Naming a processor enables all that it might have, but a hypervisor can hide some of that."""
 
     @property
     def is_x86(self) -> bool:
@@ -59,11 +61,14 @@ def target_for(isa: Isa) -> Target:
     triple = llvm.get_process_triple()
     if triple.startswith(("aarch64", "arm64")):
         host = AARCH64._replace(triple=triple)
+    elif triple.startswith("x86_64"):
+        features = llvm.get_host_cpu_features()
+        present = frozenset(name for name, on in features.items() if on)
+        host = Target(triple, llvm.get_host_cpu_name(), present, frozenset(features) - present)
     else:
-        present = frozenset(name for name, on in llvm.get_host_cpu_features().items() if on)
-        host = Target(triple, llvm.get_host_cpu_name(), present)
+        raise RuntimeError(f"it has kernels for x86-64 and AArch64, and this is {triple}")
     if isa == "host":
         return host
     if not _X86_LEVELS[isa] <= host.features:
         raise ValueError(f"this processor ({host.cpu}) cannot run isa={isa!r}; use 'host'")
-    return Target(triple, "x86-64" if isa == "sse2" else "haswell", _X86_LEVELS[isa])
+    return Target(triple, "x86-64" if isa == "sse2" else "haswell", _X86_LEVELS[isa], host.absent)

@@ -1,7 +1,7 @@
 """Run moves on plain CPU memory as NumPy assignments, each small enough to stay in the cache."""
 
-import contextvars
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from restride.engines.moves import LINE, Loop, Move, major_to_minor, split_address
 from restride.engines.passes import Host, Pass
 from restride.engines.views import view_of
-from restride.forking import import_late
 from restride.grids import long_runs
 from restride.shapes import partition
+from restride.threads import Team
 
 BLOCK = 512 << 10
 THREAD_FROM = 2 << 20
-PARTITIONS_PER_THREAD = 4
+ROUND = 128 << 20
+"""About the most bytes that are moved between two checks for Ctrl-C."""
 
 Array = NDArray[Any]
 
@@ -40,7 +41,7 @@ class Blocks(Pass):
             f"portable engine, {self.nbytes:,} bytes written",
             *loops,
             f"  kernel: the library's own assignment, in blocks of {BLOCK:,} bytes",
-            f"  partitions: up to {PARTITIONS_PER_THREAD} for each of {host.threads()} threads",
+            f"  threads: up to {host.threads()}",
         ]
 
 
@@ -92,10 +93,10 @@ def _copy_in_blocks(copy: Any, destination: Array, source: Array, host: Host) ->
     if threads == 1:
         copy_piece(tuple(slice(0, count) for count in grid))
         return
-    pieces = partition(grid, threads * PARTITIONS_PER_THREAD, even=True)
-    context = contextvars.copy_context()  # It holds the caller's np.errstate.
-    with import_late("concurrent.futures.thread").ThreadPoolExecutor(threads) as executor:
-        list(executor.map(lambda piece: context.copy().run(copy_piece, piece), pieces))
+    rounds = destination.nbytes // ROUND + 1
+    pieces = [partial(copy_piece, piece) for piece in partition(grid, threads * rounds, even=True)]
+    for first in range(0, len(pieces), threads):
+        Team(*pieces[first : first + threads]).run()
 
 
 def _staging_like(source: Array, block: list[int]) -> Array:

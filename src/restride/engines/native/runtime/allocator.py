@@ -27,10 +27,17 @@ class _Header(NamedTuple):
 
 def advise_huge_pages(k: Function, start: Value, size: Value) -> None:
     """Emit a request that fresh memory fault in 2 MB at a time, where the system can do that."""
-    if hasattr(mmap, "MADV_HUGEPAGE"):
+    if hasattr(mmap, "MADV_HUGEPAGE") and _numpy_wants_huge_pages():
         with k.when(size >= 2 * HUGE_PAGE):
             first = (start + (HUGE_PAGE - 1)) & -HUGE_PAGE
             c_call(k, "madvise", first, (start + size - first) & -HUGE_PAGE, mmap.MADV_HUGEPAGE)
+
+
+def _numpy_wants_huge_pages() -> bool:
+    """This is where NumPy keeps its reading of `NUMPY_MADVISE_HUGEPAGE`."""
+    from numpy._core.multiarray import _get_madvise_hugepage  # type: ignore[attr-defined]
+
+    return bool(_get_madvise_hugepage())
 
 
 def allocate(k: Function, _context: Value, size: Value) -> None:

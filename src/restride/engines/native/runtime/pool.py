@@ -16,13 +16,14 @@ SPINS = 2000
 """A worker stays awake for some tens of microseconds, in case calls come back to back."""
 
 # A worker that is on offer to a caller holds the address of that caller's task instead.
-UNBORN, IDLE, ASLEEP, TAKEN = range(4)
+UNBORN, IDLE, ASLEEP, RETIRED, TAKEN = range(5)
 
 
 class WorkerRecord(NamedTuple):
     state: int
     alarm: int
     """A lock that stays locked. The worker sleeps by acquiring it, until a caller releases it."""
+    thread: int
 
 
 class TaskRecord(NamedTuple):
@@ -36,8 +37,12 @@ def _workers() -> int:
     """The address of the workers' records, a cache line each."""
     records = immortal(ctypes.create_string_buffer(MAX_WORKERS * LINE))
     if hasattr(os, "register_at_fork"):
-        # The child has none of the threads, so it starts new ones.
-        os.register_at_fork(after_in_child=lambda: ctypes.memset(records, UNBORN, len(records)))
+        os.register_at_fork(
+            # Python warns of any thread that is alive during a fork.
+            before=lambda: ctypes.CFUNCTYPE(None)(compiled(retire))(),
+            # Those that were busy do not exist in the child.
+            after_in_child=lambda: ctypes.memset(records, UNBORN, len(records)),
+        )
     return ctypes.addressof(records)
 
 
@@ -74,8 +79,13 @@ def _offer(k: Function, worker: Record, task: Record) -> None:
         with k.when(worker.alarm != 0):
             c_call(k, "PyThread_acquire_lock", worker.alarm, 1)
             # If the system refuses a thread, offers to it are withdrawn like any others.
+            if sys.platform == "win32":
+                c_call(k, "PyThread_start_new_thread", compiled(serve), worker.address)
+            else:
+                start = worker.address_of("thread"), 0, compiled(serve), worker.address
+                with k.when(c_call_int(k, "pthread_create", *start) != 0):
+                    worker.thread = 0
             k.atomic("xchg", state, IDLE)
-            c_call(k, "PyThread_start_new_thread", compiled(serve), worker.address)
 
     k.atomic("add", task.address_of("helpers"), 1)
     with (
@@ -93,7 +103,7 @@ def serve(k: Function, address: Value) -> None:
     worker = Record(WorkerRecord, address)
     state = worker.address_of("state")
     spins = k.variable(0)
-    for _ in k.while_(lambda: address != 0):
+    for _ in k.while_(lambda: k.load_shared(state) != RETIRED):
         offer = k.load_shared(state)
         with k.when(offer > TAKEN), k.when(k.replace_if(state, offer, TAKEN)):
             task = Record(TaskRecord, offer)
@@ -107,6 +117,20 @@ def serve(k: Function, address: Value) -> None:
             for _ in k.while_(lambda: c_call_int(k, "PyThread_acquire_lock", worker.alarm, 1) == 0):
                 pass
             spins.value = 0
+
+
+def retire(k: Function) -> None:
+    """End the workers that are not busy. The next job starts new ones."""
+    k.compile_quickly()
+    for address in k.range(_workers(), _workers() + MAX_WORKERS * LINE, LINE):
+        worker = Record(WorkerRecord, address)
+        was_idle = k.replace_if(address, IDLE, RETIRED)
+        with k.when(was_idle | k.replace_if(address, ASLEEP, RETIRED)):
+            c_call(k, "PyThread_release_lock", worker.alarm)
+            with k.when(worker.thread != 0):
+                c_call(k, "pthread_join", worker.thread, 0)
+            c_call(k, "PyThread_free_lock", worker.alarm)
+            k.atomic("xchg", address, UNBORN)
 
 
 def _pause(k: Function) -> None:
