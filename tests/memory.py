@@ -57,7 +57,7 @@ def same_bytes(first, second):
     """Shape, dtype and every bit, a record's gaps included."""
     void = f"V{first.itemsize}"
     return (first.shape, first.dtype) == (second.shape, second.dtype) and (
-        first.view(void).tobytes() == second.view(void).tobytes()
+        first.view(void).ravel().tobytes() == second.view(void).ravel().tobytes()
     )
 
 

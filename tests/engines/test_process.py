@@ -274,6 +274,10 @@ def test_other_processors_get_the_portable_engine():
 def test_numpys_switch_for_huge_pages(setting):
     code = """
         result = rs.transpose(x)
-        print(sum(" hg" in line for line in open("/proc/self/smaps") if line.startswith("VmFlags")))
+        for line in open("/proc/self/smaps"):
+            if "-" in (first := line.split()[0]):
+                start, end = (int(address, 16) for address in first.split("-"))
+            elif first == "VmFlags:" and start <= result[700].ctypes.data < end:
+                print(int(" hg" in line))
     """
     assert bool(int(run_checks(code, NUMPY_MADVISE_HUGEPAGE=setting).stdout)) == (setting == "1")

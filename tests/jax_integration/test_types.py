@@ -124,11 +124,12 @@ def test_small_moves_keep_every_nan(name):
     bits = np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}")
     x = bits[np.isnan(bits.view(dtype))][:64].view(dtype).reshape(2, -1)
     for move in (
-        lambda x: rs.concat([x, x], 1),
-        lambda x: rs.stack([x, x[:1]], pad=1),
-        lambda x: rs.block([[x], [x]]),
-        lambda x: rs.pack(x, "{0,1:T(4,4)}"),
-        lambda x: rs.unstack(x)[1],
+        lambda x, row: rs.concat([x, x], 1),
+        lambda x, row: rs.stack([x, row], pad=1),
+        lambda x, row: rs.block([[x], [row]]),
+        lambda x, row: rs.pack(x, "{0,1:T(4,4)}"),
+        lambda x, row: rs.unstack(x)[1],
     ):
         for run in move, jax.jit(move):
-            assert np.asarray(run(jnp.asarray(x))).tobytes() == move(x).tobytes()
+            result = run(jnp.asarray(x), jnp.asarray(x[:1]))
+            assert np.asarray(result).tobytes() == move(x, x[:1]).tobytes()

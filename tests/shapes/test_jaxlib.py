@@ -5,6 +5,7 @@ import itertools
 import os
 import subprocess
 import sys
+from math import prod
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ PARTITIONED = [(6, 6, 6, 1 << 20), (5, 3, 2, 1 << 23), (1, 2, 100, 1 << 20), (9,
 # XLA asks for 64 pieces only if its cost model, which versions change, finds enough work for them.
 PRINT_PARTITIONS = f"""
 import functools, re, jax
-heavy = jax.jit(lambda x: functools.reduce(lambda y, c: y * x + c, range(2, 400), x))
+heavy = jax.jit(lambda x: functools.reduce(lambda y, c: y * x + c, range(2, 160), x))
 for dims in {PARTITIONED}:
     text = heavy.lower(jax.ShapeDtypeStruct(dims, "float32")).compile().as_text()
     print(*re.findall("[0-9]+", re.search(r'outer_dimension_partitions":\\[(.*?)]', text)[1]))
@@ -70,4 +71,8 @@ def test_partition_counts_match_the_compiler():
     command = [sys.executable, "-c", PRINT_PARTITIONS]
     lines = subprocess.check_output(command, env=environment, text=True).splitlines()
     observed = [tuple(map(int, line.split())) for line in lines]
-    assert observed == [partition(dims, 64).counts for dims in PARTITIONED]
+    assert observed[:2] == [partition(dims, 64).counts for dims in PARTITIONED[:2]]
+    # Where pieces would be uneven, newer versions ask for fewer, and then follow the same rule.
+    for dims, counts in zip(PARTITIONED, observed, strict=True):
+        assert prod(counts) >= 30
+        assert partition(dims, prod(counts)).counts == counts

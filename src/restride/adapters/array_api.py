@@ -13,6 +13,7 @@ from restride.adapters.overlap import check_apart
 from restride.adapters.registry import adapter_for
 from restride.engines.portable.dtypes import numpy_dtype
 from restride.engines.portable.namespace import run_to_new_arrays
+from restride.engines.views import view_of
 from restride.plans.casting import check_casts
 from restride.plans.operands import Group, regrouped
 from restride.plans.plan import Plan, Request
@@ -83,7 +84,8 @@ class ArrayApiAdapter(Adapter):
     def writable_view(self, out: Array) -> NDArray[Any]:
         if not is_writeable_array(out):
             return super().writable_view(out)
-        return np.from_dlpack(out, copy=False)
+        view = np.from_dlpack(out, copy=False)  # NumPy 2.1 marks it read-only.
+        return view_of(view, 0, view.shape, view.strides, view.dtype)
 
 
 ADAPTER = ArrayApiAdapter()
