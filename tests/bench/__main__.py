@@ -1,8 +1,7 @@
-"""Time case files or random cases, and print the worst first."""
+"""Time whole jobs, case files or random cases, and print the worst first."""
 
 import argparse
 import json
-from dataclasses import asdict
 from pathlib import Path
 
 from tqdm import tqdm
@@ -11,7 +10,8 @@ import restride as rs
 from restride.bench import table
 from restride.bench.cases import Case
 from restride.bench.contenders import INTERFACES, installed_peers
-from restride.bench.measure import measure
+from restride.bench.jobs import GROUPS
+from restride.bench.measure import measure, measure_job
 from tests.bench.random_cases import OPS, random_cases
 
 
@@ -19,6 +19,8 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     add = parser.add_argument
     add("files", nargs="*", type=Path, help="JSON files that map group names to lists of cases")
+    add("--jobs", nargs="+", default=[], choices=GROUPS, help="time these groups of whole jobs")
+    add("--calls", type=int, default=150, help="for each job and contender")
     add("--only", nargs="+", default=[""], help="run groups or cases whose names contain these")
     add("--random", type=int, default=0, metavar="COUNT", help="draw this many cases")
     add("--seed", type=int, default=0)
@@ -41,6 +43,7 @@ def groups_of(arguments):
         for path in arguments.files
         for name, cases in json.loads(path.read_text(encoding="utf-8-sig")).items()
     }
+    groups |= {name: GROUPS[name] for name in arguments.jobs}
     if arguments.random:
         drawn = random_cases(arguments.seed, arguments.random, *arguments.bytes, arguments.ops)
         groups[f"random, seed {arguments.seed}"] = list(drawn)
@@ -54,7 +57,9 @@ def main():
     arguments = parse_arguments()
     interface, peers = arguments.interface, arguments.peers
     if peers is None:
-        peers = installed_peers() if interface in ("numpy", "plan") else [interface]
+        peers = (
+            installed_peers() if interface in ("numpy", "plan") or arguments.jobs else [interface]
+        )
     if arguments.threads and "torch" in peers:
         import torch
 
@@ -66,11 +71,16 @@ def main():
         with rs.config(engine=arguments.engine, isa=arguments.isa):
             settings = {"rounds": arguments.rounds, "aligned_out": arguments.aligned_out}
             shown = tqdm(cases, name, leave=False, disable=None)
-            results = [m for case in shown if (m := measure(case, interface, peers, **settings))]
+            if name in GROUPS:
+                results = [measure_job(job, interface, peers, arguments.calls) for job in shown]
+            else:
+                results = [
+                    m for case in shown if (m := measure(case, interface, peers, **settings))
+                ]
         results.sort(key=lambda measured: measured.gain or measured.copy or 0)
         print(f"\n{name}: {table.summary(results)}", table.heading(peers), sep="\n")
         print(*(table.row(measured, peers) for measured in results), sep="\n", flush=True)
-        saved[name] = [{**m._asdict(), "case": asdict(m.case)} for m in results]
+        saved[name] = [measured._asdict() for measured in results]
     if arguments.save:
         arguments.save.write_text(json.dumps(saved, indent=1))
 

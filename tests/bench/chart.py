@@ -25,7 +25,7 @@ def draw(measurements, path):
             label=name,
             color=colour,
         )
-    names = [each["case"]["name"] for each in measurements]
+    names = [each["name"] for each in measurements]
     axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
     axes.set_ylabel("GB/s, allocation included")
     axes.spines[["top", "right"]].set_visible(False)

@@ -1,7 +1,12 @@
-"""The method: one process, warm, results checked first, and the least of several runs."""
+"""The method: one process, results checked first, and contenders that take turns."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
+from importlib import import_module
 from math import inf
+from random import Random
+from statistics import median
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -10,21 +15,24 @@ import numpy as np
 import restride as rs
 from restride.bench.cases import Array, Case
 from restride.bench.contenders import Call, as_tensors, our_call, peer_call, result_bytes
+from restride.bench.jobs import Job
 
 BURST = 0.03
 """Seconds in which one contender runs alone. The threads of the last one spin for part of it."""
 SAMPLE = 0.0005
+TURN = 15
+"""The calls of a job that a contender makes in a row. The first turn only checks results."""
 
 
 class Measurement(NamedTuple):
     """Times are in seconds."""
 
-    case: Case
+    name: str
     nbytes: int
     ours: float
     peers: dict[str, float]
-    into_out: float | None
-    plain_copy: float | None
+    into_out: float | None = None
+    plain_copy: float | None = None
 
     @property
     def gain(self) -> float | None:
@@ -45,7 +53,7 @@ def measure(
     rounds: int = 3,
     aligned_out: bool = False,
 ) -> Measurement | None:
-    """None where the interface cannot express the case."""
+    """The least time of repeated calls. None where the interface cannot express the case."""
     arrays = case.inputs()
     ours, reference = our_call(interface, case, arrays), peer_call("numpy", case, arrays)
     if ours is None or reference is None:
@@ -68,13 +76,40 @@ def measure(
         copies = plain_copies(max(nbytes, (nbytes + _bytes_read(arrays)) // 2), "torch" in peers)
     times = least_times({**calls, **copies}, rounds)
     return Measurement(
-        case,
+        case.name,
         nbytes,
         times["ours"],
         {peer: times[peer] for peer in peers if peer in times},
         times.get("out"),
         min((times[name] for name in copies), default=None),
     )
+
+
+def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60) -> Measurement:
+    """The median time of calls on new inputs. Every contender meets the same ones."""
+    ways = {
+        name: partial(job.peers[name], import_module(name)) for name in peers if name in job.peers
+    }
+    seconds, sizes = defaultdict(list), []
+    for first in range(0, calls + TURN, TURN):
+        for name, way in [*ways.items(), ("ours", job.ours)]:
+            for seed in range(first, first + TURN):
+                arrays = inputs = job.draw(Random(seed))
+                if (interface if name == "ours" else name) == "torch":
+                    # torch has no flipped views, so it is spared the flips.
+                    arrays = [np.flip(x, np.flatnonzero(np.less(x.strides, 0))) for x in arrays]
+                    inputs = as_tensors(arrays) or []
+                start = perf_counter()
+                result = way(inputs)
+                if first:
+                    seconds[name].append(perf_counter() - start)
+                elif not np.array_equal(result, expected := job.peers["numpy"](np, arrays)):
+                    raise AssertionError(f"{name} gave a wrong result for {job.name}")
+                else:
+                    sizes.append(expected.nbytes)
+                del result
+    times = {name: median(each) for name, each in seconds.items()}
+    return Measurement(job.name, int(median(sizes)), times.pop("ours"), times)
 
 
 def least_times(calls: Mapping[str, Call], rounds: int = 3) -> dict[str, float]:

@@ -15,7 +15,7 @@ def heading(peers: Sequence[str]) -> str:
 def row(measured: Measurement, peers: Sequence[str]) -> str:
     times = [_time(measured.peers.get(peer)) for peer in peers]
     ours = _time(measured.ours), _ratio(measured.gain), _time(measured.into_out)
-    return _line(measured.case.name, [_size(measured.nbytes), *times, *ours, _ratio(measured.copy)])
+    return _line(measured.name, [_size(measured.nbytes), *times, *ours, _ratio(measured.copy)])
 
 
 def summary(measurements: Sequence[Measurement]) -> str:

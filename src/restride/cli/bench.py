@@ -4,11 +4,13 @@ With no shape, it takes a short tour.
 """
 
 import argparse
+from collections.abc import Iterable
 
 from restride.bench import table
 from restride.bench.cases import TOUR, Case
 from restride.bench.contenders import installed_peers
-from restride.bench.measure import measure
+from restride.bench.jobs import VARYING
+from restride.bench.measure import Measurement, measure, measure_job
 from restride.cli.arguments import dtype, integers
 from restride.plans.transposes import Transpose
 from restride.shapes import as_array_shape
@@ -27,15 +29,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.shape is None and (arguments.axes or arguments.dtype is not None):
         raise ValueError("--axes and --dtype need a shape, such as 'f32[4096,4096]'")
-    cases = TOUR if arguments.shape is None else (_case(arguments),)
     peers = installed_peers()
+    if arguments.shape is None:
+        print("Whole jobs, with a new input for every call")
+        _show((measure_job(job, "numpy", peers, 30) for job in VARYING), peers)
+        print("Single calls, repeated")
+    cases = TOUR if arguments.shape is None else (_case(arguments),)
+    _show((measure(case, peers=peers, rounds=2) for case in cases), peers)
+    print(LEGEND)
+
+
+def _show(measurements: Iterable[Measurement | None], peers: list[str]) -> None:
     print(table.heading(peers), flush=True)
     results = []
-    for case in cases:
-        if measured := measure(case, peers=peers, rounds=2):
-            results.append(measured)
-            print(table.row(measured, peers), flush=True)
-    print(f"\n{table.summary(results)}\n{LEGEND}")
+    for measured in filter(None, measurements):
+        results.append(measured)
+        print(table.row(measured, peers), flush=True)
+    print(table.summary(results), end="\n\n")
 
 
 def _case(arguments: argparse.Namespace) -> Case:

@@ -89,7 +89,7 @@ def convert(
             )
         output = whole_or_absent(Path(destination), overwrite, os.fstat(old.file.fileno()))
         with create_npy(naming.enter_context(output), items.dims, dtype, order == "F") as new:
-            # NumPy calls casts to finer units of time and from bytes to text safe, but they can fail.
+            # NumPy calls casts to finer units of time, or from bytes to text, safe. They can fail.
             is_exact = np.can_cast(items.dtype, dtype, "equiv") or (
                 items.dtype.kind in "biufcU" and np.can_cast(items.dtype, dtype)
             )
