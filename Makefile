@@ -15,6 +15,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 $(PLATFORMS): test-%: $(VENV)/installed
 	PATH="$(abspath $(BIN)):$$PATH" .ci/platforms $*

@@ -28,17 +28,9 @@ def xla_vectors():
 
 @pytest.fixture
 def native_runs(monkeypatch):
-    """The programs that the native engine has run from Python, as proof that nothing stood in."""
-    from restride.engines.native.program import Program
+    from tests.native_runs import recorded
 
-    runs, run = [], Program.run
-
-    def recording(program, *arguments):
-        run(program, *arguments)
-        runs.append(program)
-
-    monkeypatch.setattr(Program, "run", recording)
-    return runs
+    return recorded(monkeypatch)
 
 
 @pytest.fixture(params=["native", "array_api"])

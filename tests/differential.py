@@ -1,11 +1,11 @@
 """Random operations checked against NumPy, on fenced memory.
 
-`python -m tests.differential COUNT [FIRST_SEED]` runs as many as you like.
+`python -m tests.differential COUNT [FIRST_SEED [CALLS]]` runs as many as you like.
 """
 
 import random
 import sys
-from contextlib import ExitStack
+from contextlib import contextmanager, nullcontext
 from math import prod
 from unittest.mock import patch
 
@@ -13,10 +13,10 @@ import numpy as np
 from tqdm import trange
 
 import restride as rs
-from restride.engines.native import program, schedule
-from restride.engines.native.strategies import chains, parts
-from restride.engines.native.targets import target_for
-from restride.engines.portable import blocks
+from restride.dispatch import prepared
+from restride.inplace import hops
+from restride.native import tuning
+from restride.native.codegen.targets import target_for
 from tests.memory import same_bytes, strided_array
 
 SIZES = 1, 2, 2, 3, 3, 4, 5, 8, 16, 17, 31, 32, 64, 65, 100, 128, 300, 1024, 5000
@@ -36,33 +36,70 @@ def runnable_isas():
     return isas
 
 
+LARGE = {
+    "STREAM_FROM": 0,
+    "DIRECT_FROM": 0,
+    "THREAD_FROM": 1024,
+    "PARTITION": 4096,
+    "CHAIN_CELL": 2048,
+    "CHAIN_FROM": 0,
+    "CAST_CHAIN_FROM": 0,
+    "LONG_PIECE": 256,
+    "FOLD_FROM": 0,
+    "FOLD_FROM_EACH": 0,
+    "PORTABLE_BLOCK": 4096,
+    "PORTABLE_THREAD_FROM": 4096,
+}
+
+
+@contextmanager
+def tuned(**numbers):
+    """Templates hold the numbers that they were made with, so none may cross this border."""
+    caches = prepared.prepared, hops._runner_for
+    try:
+        with patch.multiple(tuning, **numbers):
+            for cache in caches:
+                cache.cache_clear()
+            yield
+    finally:
+        for cache in caches:
+            cache.cache_clear()
+
+
 def as_if_large():
     """Stream, prefetch and use threads on arrays small enough to test by the thousand."""
-    stack = ExitStack()
-    for module, name, value in [
-        (schedule, "STREAM_FROM", 0),
-        (schedule, "DIRECT_FROM", 0),
-        (program, "THREAD_FROM", 1024),
-        (program, "PARTITION", 4096),
-        (chains, "CELL", 2048),
-        (parts, "CHAIN_FROM", 0),
-        (parts, "CAST_CHAIN_FROM", 0),
-        (blocks, "BLOCK", 4096),
-        (blocks, "THREAD_FROM", 4096),
-    ]:
-        stack.enter_context(patch.object(module, name, value))
-    return stack
+    return tuned(**LARGE)
 
 
-def check_random_case(rng, **config):
+def check_random_case(rng, calls=1, **config):
+    """With more calls, the request and the dtypes stay while sizes, strides and alignments wander.
+
+    So templates meet operands near the edges of their kinds, and on both sides of them.
+    """
     dtype, cast = rng.choice(CASTS) if rng.random() < 0.25 else (rng.choice(DTYPES), None)
     shape = [rng.choice(SIZES) for _ in range(rng.choice([1, 2, 2, 3, 3, 4, 5, 8]))]
-    while prod(shape) * np.dtype(cast or dtype).itemsize > MOST_BYTES:
-        axis = rng.randrange(len(shape))
-        shape[axis] = max(1, shape[axis] // 2)
-    operation = rng.choice([_transpose] * 4 + [_concat, _concat, _stack, _split, _unstack])
-    call, expected = operation(rng, shape, dtype)
-    result_dtype = np.dtype(cast or dtype)
+    operation = rng.choice(
+        [_transpose] * 4 + [_concat, _concat, _stack, _stack, _split, _unstack, _block]
+    )
+    request_seed, layout_seed = rng.random(), rng.random()
+    with (
+        as_if_large() if rng.random() < 0.6 else nullcontext(),
+        rs.config(threads=rng.randint(1, 4), **config),
+    ):
+        for _ in range(calls):
+            while prod(shape) * np.dtype(cast or dtype).itemsize > MOST_BYTES:
+                axis = rng.randrange(len(shape))
+                shape[axis] = max(1, shape[axis] // 2)
+            layout_seed = rng.random() if rng.random() < 0.3 else layout_seed
+            request, layout = random.Random(request_seed), random.Random(layout_seed)
+            _check_call(layout, *operation(request, layout, list(shape), dtype), cast or dtype)
+            axis = rng.randrange(len(shape))
+            near = shape[axis] + rng.choice([-16, -2, -1, 0, 0, 1, 1, 2, 3, 16, 64])
+            shape[axis] = max(1, near) if rng.random() < 0.8 else rng.choice(SIZES)
+
+
+def _check_call(rng, call, expected, dtype):
+    result_dtype = np.dtype(dtype)
     expected = [part.astype(result_dtype) for part in expected]
     keywords = {"dtype": result_dtype, "casting": "unsafe"}
 
@@ -76,19 +113,17 @@ def check_random_case(rng, **config):
         raw[:] = before
         outs.append(out)
 
-    thresholds = as_if_large() if rng.random() < 0.6 else ExitStack()
-    with thresholds, rs.config(threads=rng.randint(1, 4), **config):
-        results = call(None, keywords)
-        call(outs, keywords)
+    results = call(None, keywords)
+    call(outs, keywords)
     assert all(same_bytes(*pair) for pair in zip(results, expected, strict=True))
     assert all(np.array_equal(raw, image) for raw, image in images), "out, or its gaps, differ"
 
 
-def _transpose(rng, shape, dtype):
+def _transpose(request, rng, shape, dtype):
     x, _ = strided_array(rng, shape, dtype, dense=rng.random() < 0.5)
     if rng.random() < 0.1:
         x = np.broadcast_to(x.take([0], rng.randrange(x.ndim)), shape)
-    axes = rng.sample(range(x.ndim), x.ndim)
+    axes = request.sample(range(x.ndim), x.ndim)
     return (
         lambda out, keywords: [rs.transpose(x, axes, out=out and out[0], **keywords)],
         [x.transpose(axes)],
@@ -109,20 +144,21 @@ def _operands(rng, shape, dtype, ragged_axes):
     return arrays
 
 
-def _concat(rng, shape, dtype):
-    axis = rng.randrange(len(shape))
+def _concat(request, rng, shape, dtype):
+    axis = request.randrange(len(shape))
     arrays = _operands(rng, shape, dtype, [axis] * rng.randint(0, 1))
-    axis = None if rng.random() < 0.1 else axis
+    axis = None if request.random() < 0.1 else axis
     return (
         lambda out, keywords: [rs.concat(arrays, axis, out=out and out[0], **keywords)],
         [np.concatenate(arrays, axis, dtype=dtype)],
     )
 
 
-def _stack(rng, shape, dtype):
-    pad = 0 if rng.random() < 0.3 else None
-    arrays = _operands(rng, shape, dtype, [] if pad is None else range(len(shape)))
-    axis = rng.randint(0, len(shape))
+def _stack(request, rng, shape, dtype):
+    pad = 0 if request.random() < 0.5 else None
+    ragged_axes = [] if pad is None else rng.choice([[0], [len(shape) - 1], range(len(shape))])
+    arrays = _operands(rng, shape, dtype, ragged_axes)
+    axis = request.choice([0, request.randint(0, len(shape))])
     batch = np.zeros((len(arrays), *np.max([x.shape for x in arrays], axis=0)), dtype)
     for slot, x in zip(batch, arrays, strict=True):
         slot[tuple(map(slice, x.shape))] = x
@@ -132,17 +168,37 @@ def _stack(rng, shape, dtype):
     )
 
 
-def _split(rng, shape, dtype):
+def _split(request, rng, shape, dtype):
     x, _ = strided_array(rng, shape, dtype, dense=rng.random() < 0.6)
-    axis, count = rng.randrange(x.ndim), rng.choice([1, 2, 3, 4, 7])
+    axis, count = request.randrange(x.ndim), request.choice([1, 2, 3, 4, 7, 12])
+    at = sorted(rng.randint(0, shape[axis]) for _ in range(count))
+    how, cuts = request.choice([({"count": count, "uneven": True}, count), ({"at": at}, at)])
     return (
-        lambda out, keywords: rs.split(x, axis=axis, count=count, uneven=True, out=out, **keywords),
-        np.array_split(x, count, axis),
+        lambda out, keywords: rs.split(x, axis=axis, out=out, **how, **keywords),
+        np.array_split(x, cuts, axis),
     )
 
 
-def _unstack(rng, shape, dtype):
-    axis = rng.randrange(len(shape))
+def _block(request, rng, shape, dtype):
+    lengths = [request.choice([1, 2, 5]) for _ in range(request.choice([1, 2, 4]))]
+    *outer, height, width = [1, *shape]
+    nested = []
+    for length in lengths:
+        rows, cuts = (
+            rng.randint(0, height),
+            sorted(rng.randint(0, width) for _ in range(length - 1)),
+        )
+        widths = np.diff([0, *cuts, width]).tolist()
+        nested.append([strided_array(rng, [*outer, rows, n], dtype)[0] for n in widths])
+    rows = [np.concatenate(row, -1, dtype=dtype) for row in nested]
+    return (
+        lambda out, keywords: [rs.block(nested, out=out and out[0], **keywords)],
+        [np.concatenate(rows, -2, dtype=dtype)],
+    )
+
+
+def _unstack(request, rng, shape, dtype):
+    axis = request.randrange(len(shape))
     shape[axis] = min(shape[axis], 33)
     x, _ = strided_array(rng, shape, dtype, dense=rng.random() < 0.6)
     return (
@@ -151,12 +207,12 @@ def _unstack(rng, shape, dtype):
     )
 
 
-def main(count, first_seed=0):
+def main(count, first_seed=0, calls=1):
     configs = [{"engine": "native", "isa": isa} for isa in ["host", *runnable_isas()]]
     configs.append({"engine": "array_api"})
     for seed in trange(first_seed, first_seed + count, disable=None):
         try:
-            check_random_case(random.Random(seed), **configs[seed % len(configs)])
+            check_random_case(random.Random(seed), calls, **configs[seed % len(configs)])
         except Exception as error:
             error.add_note(f"with seed {seed}")
             raise

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
-import restride_dask
 import torch
 
 import restride as rs
+import restride_dask
 from tests.memory import numbered
 
 X = numbered((2, 3))

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 import pytest
-from huggingface_hub import hf_hub_download
 
 import restride as rs
+from tests.downloads import downloaded
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,10 +25,7 @@ def examples():
 @pytest.mark.parametrize("text", list(examples()))
 def test_examples(text, tmp_path, monkeypatch):
     for names in re.findall(r'hf_hub_download\("(.+?)", "(.+?)"\)', text):
-        try:
-            hf_hub_download(*names)
-        except Exception as error:
-            pytest.skip(f"cannot download {names[0]}: {error}")
+        downloaded(*names)
     monkeypatch.chdir(tmp_path)
     test = doctest.DocTestParser().get_doctest(re.sub(r"(?m)^```$", "", text), {}, "page", None, 0)
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0

@@ -12,11 +12,8 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
-from restride.adapters.base import Array
-from restride.plans.axes import wrap_axis
-from restride.plans.operands import Dims, DType
-from restride.shapes import Partition
-from restride_dask.tasks import assemble_chunk, copy_chunk
+import restride as rs
+from restride.extension import Array, Dims, DType, wrap_axis
 
 Chunks = tuple[Dims, ...]
 Cut = tuple[int, slice]
@@ -79,12 +76,24 @@ def with_chunks(x: Array, chunks: Chunks, dtype: DType) -> Array:
     return da.Array(graph, name, chunks, meta=_meta(x, dtype))
 
 
+def copy_chunk(chunk: Array, target: DType) -> Array:
+    """Each task keeps to one thread, since dask fills the cores with tasks."""
+    with rs.config(threads=1):
+        return rs.copy(chunk, dtype=target, casting="unsafe")
+
+
+def assemble_chunk(pieces: list[Any], target: DType) -> Array:
+    """Join pieces that are nested in one level of lists for each axis."""
+    with rs.config(threads=1):
+        return rs.block(pieces, dtype=target, casting="unsafe")
+
+
 def _meta(x: Array, dtype: DType) -> Array:
     return da.utils.meta_from_array(x, dtype=dtype)
 
 
 def _normalized(chunks: Any, x: Array) -> Chunks:
-    if isinstance(chunks, Partition):
+    if isinstance(chunks, rs.Partition):
         return _chunks_of(chunks, x.shape)
     # As in dask's own rechunk, an axis that is left out or None keeps its chunks.
     if isinstance(chunks, dict):
@@ -98,7 +107,7 @@ def _normalized(chunks: Any, x: Array) -> Chunks:
     return normal
 
 
-def _chunks_of(pieces: Partition, dims: Dims) -> Chunks:
+def _chunks_of(pieces: rs.Partition, dims: Dims) -> Chunks:
     if pieces.dims != dims:
         raise ValueError(f"the partition is of shape {pieces.dims}, but the array has {dims}")
     chunks: list[Dims] = [(size,) for size in dims]

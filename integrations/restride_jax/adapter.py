@@ -7,21 +7,39 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from restride.adapters import array_like
-from restride.adapters.array_api import ArrayApiAdapter
-from restride.adapters.base import DEFAULTS, Adapter, Array, Arrays, Options
-from restride.plans.axes import wrap_axis
-from restride.plans.casting import Casting, as_dtype, check_casts
-from restride.plans.encodings import Encoding
-from restride.plans.operands import Dims, Group, Operands, listed, regrouped
-from restride.plans.plan import Plan, Planned, Request
-from restride.plans.relayouts import Relayout
-from restride.plans.splits import Divide, Unstack
-from restride.plans.steps import Cast
-from restride.settings import Engine, Isa, Settings, current_settings, thread_count
-from restride.shapes import SparseLayout
+from restride import SparseLayout
+from restride.extension import (
+    DEFAULTS,
+    NUMPY,
+    Adapter,
+    Array,
+    ArrayApiAdapter,
+    Arrays,
+    Casting,
+    Dims,
+    Group,
+    Operands,
+    Options,
+    Plan,
+    Planned,
+    Relayout,
+    Request,
+    Settings,
+    SplitBy,
+    Unstack,
+    as_dtype,
+    current_settings,
+    encodings,
+    listed,
+    plain_array,
+    regrouped,
+    steps,
+    thread_count,
+    tuning,
+    wrap_axis,
+)
 from restride_jax.dtypes import is_key, planning_dtype
-from restride_jax.lowering import MANY_OPERANDS, wants_kernel
+from restride_jax.lowering import wants_kernel
 from restride_jax.operations import SPARSE_STEPS
 from restride_jax.primitive import move
 
@@ -34,10 +52,9 @@ class JaxAdapter(ArrayApiAdapter):
             options = options._replace(dtype=as_dtype(options.dtype))
         out, dtype, casting, order = options
         if out is None and order == "C":
-            _, engine, isa = current_settings()
-            call = request, dtype, casting, thread_count(), engine, isa
+            call = request, dtype, casting, thread_count(), *current_settings()[1:]
             # A second `jit` would trace every operand twice.
-            if len(arrays) >= MANY_OPERANDS and isinstance(arrays[0], jax.core.Tracer):
+            if len(arrays) >= tuning.JAX_MANY_OPERANDS and isinstance(arrays[0], jax.core.Tracer):
                 return _function(*call)(*arrays)
             return _jitted(*call)(*arrays)
         if out is not None and any(isinstance(x, jax.core.Tracer) for x in arrays):
@@ -54,7 +71,7 @@ class JaxAdapter(ArrayApiAdapter):
         return _group_of(array)
 
     def takes(self, other: Adapter) -> bool:
-        return other is self or other is array_like.ADAPTER
+        return other is self or other is NUMPY
 
     def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
         if wants_kernel(self.plan(request, arrays, options), current_settings()):
@@ -63,12 +80,12 @@ class JaxAdapter(ArrayApiAdapter):
 
 
 def _function(
-    request: Request, dtype: Any, casting: Casting, threads: int, engine: Engine, isa: Isa
+    request: Request, dtype: Any, casting: Casting, *settings: Any
 ) -> Callable[..., Arrays]:
     def restride(*operands: Any) -> Arrays:
         arrays = _as_jax(operands)
         plan, weak = _plan(request, arrays, dtype, casting)
-        return tuple(move(*arrays, plan=plan, settings=Settings(threads, engine, isa), weak=weak))
+        return tuple(move(*arrays, plan=plan, settings=Settings(*settings), weak=weak))
 
     return restride
 
@@ -89,7 +106,7 @@ def _converted(operand: Any) -> Array:
     if isinstance(operand, jax.Ref):
         raise TypeError("a jax.Ref is not an array; pass its value, ref[...]")
     is_scalar = isinstance(operand, int | float | complex)  # It stays weakly typed.
-    return jnp.asarray(operand if is_scalar else array_like.plain_array(operand))
+    return jnp.asarray(operand if is_scalar else plain_array(operand))
 
 
 def _group_of(array: Array) -> Group:
@@ -110,10 +127,9 @@ def _plan(request: Request, arrays: Arrays, dtype: Any, casting: Casting) -> tup
     elif request.promotes:
         target, weak = jax.dtypes.result_type(*samples, return_weak_type_flag=True)
         casting = _allowing_promotion(casting)
-    check_casts(operands, target, casting)
     _check_countable(request, operands[0].dims)
-    plan = request.plan(operands, target)
-    if target is None and plan.has(Cast, Encoding):
+    plan = request.plan(operands, target, casting)
+    if target is None and plan.has(steps.Cast, encodings.Encoding):
         _check_available(plan.outputs)
         weak = False
     return plan, weak
@@ -122,7 +138,7 @@ def _plan(request: Request, arrays: Arrays, dtype: Any, casting: Casting) -> tup
 def _check_countable(request: Request, dims: Dims) -> None:
     """Planners do arithmetic on symbolic sizes, but cannot count up to one or compare it."""
     match request:
-        case Unstack(axis) | Divide(axis, uneven=True) | Divide(axis, count=None):
+        case Unstack(axis) | SplitBy(axis, uneven=True) | SplitBy(axis, count=None):
             if jax.export.is_symbolic_dim(size := dims[wrap_axis(axis, len(dims))]):
                 raise ValueError(
                     f"axis {axis} has the symbolic size {size}, so it can only be split evenly, "

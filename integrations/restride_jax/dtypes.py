@@ -6,9 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from restride.plans.casting import keeps_values
-from restride.plans.encodings import value_bits
-from restride.plans.operands import DType
+from restride.extension import DType, encodings, keeps_values
 
 
 def is_key(dtype: Any) -> bool:
@@ -22,7 +20,7 @@ def planning_dtype(dtype: Any) -> DType:
 
 def is_packed(dtype: DType) -> bool:
     """Whether XLA may store several elements in a byte."""
-    return dtype.kind != "b" and value_bits(dtype) < 8
+    return dtype.kind != "b" and encodings.value_bits(dtype) < 8
 
 
 def has_tangents(dtype: DType) -> bool:

@@ -3,31 +3,32 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from jax.interpreters import mlir
 
-from restride.adapters.base import Array
-from restride.engines.fold import NeedsTemporaryError, fold
-from restride.plans.encodings import Encoding
-from restride.plans.operands import Operands, operand_count
-from restride.plans.plan import Plan
-from restride.plans.steps import Cast, Reshape, Step
-from restride.settings import Settings
-from restride_jax import callback, ffi
-from restride_jax.buffers import buffers_of
+from restride import config
+from restride.extension import (
+    NUMPY,
+    Array,
+    Operands,
+    Plan,
+    Planned,
+    Settings,
+    encodings,
+    first_temporary,
+    operand_count,
+    steps,
+    tuning,
+)
+from restride_jax import ffi, internals
 from restride_jax.dtypes import casts_like_xla, is_packed
-from restride_jax.internals import suits_kernels
-from restride_jax.operations import run_operations
-
-KERNEL_FROM = 256 << 10
-"""Results of fewer bytes than this are left to XLA, which can fuse them with their neighbours."""
-MANY_OPERANDS = 128
-"""From this many operands or results a kernel serves at any size: XLA compiles them slowly."""
+from restride_jax.operations import Operations, result_types
 
 
 def lower_to_operations(
     context: mlir.LoweringRuleContext, *operands: Any, plan: Plan, **_: Any
 ) -> Any:
-    return mlir.lower_fun(lambda *arrays: run_operations(plan, arrays, keeps_bits=True))(
+    return mlir.lower_fun(lambda *arrays: Operations(keeps_bits=True).run(plan, arrays))(
         context, *operands
     )
 
@@ -36,12 +37,12 @@ def lower_for_cpu(
     context: mlir.LoweringRuleContext, *operands: Any, plan: Plan, settings: Settings, **_: Any
 ) -> Any:
     rule = None
-    if wants_kernel(plan, settings) and suits_kernels(context):
+    if wants_kernel(plan, settings) and internals.suits_kernels(context):
         if position := _pass_boundary(plan):
             rule = _in_parts(context.primitive, plan.cut(position), settings)
         elif not any(_is_xla_cast(*each) for each in plan.steps_with_inputs()):
             uses_ffi = settings.engine != "callback" and ffi.register()
-            rule = (ffi.lowering if uses_ffi else callback.lowering)(plan, settings)
+            rule = (ffi.lowering if uses_ffi else _callback)(plan, settings)
     return rule(context, *operands) if rule else lower_to_operations(context, *operands, plan=plan)
 
 
@@ -52,8 +53,23 @@ def wants_kernel(plan: Plan, settings: Settings) -> bool:
         return False
     if settings.engine != "auto":
         return True
-    many = max(operand_count(plan.inputs), operand_count(plan.outputs)) >= MANY_OPERANDS
-    return _rearranges(plan) and (many or nbytes >= KERNEL_FROM)
+    many = max(operand_count(plan.inputs), operand_count(plan.outputs)) >= tuning.JAX_MANY_OPERANDS
+    return _rearranges(plan) and (many or nbytes >= tuning.JAX_KERNEL_FROM)
+
+
+def _callback(plan: Plan, settings: Settings) -> Callable[..., Any] | None:
+    """The route through Python: it works on XLA's buffers in place, but needs the GIL to start."""
+
+    def run(_context: Any, results: Sequence[Any], *operands: Any) -> None:
+        sources, destinations = (tuple(map(np.asarray, side)) for side in (operands, results))
+        with config(threads=settings.threads, engine="native", isa=settings.isa):
+            NUMPY.inner(Planned(plan), sources, destinations)
+
+    return (
+        mlir.lower_fun(internals.buffer_callback(run, result_types(plan.outputs)))
+        if plan.folds
+        else None
+    )
 
 
 def _in_parts(primitive: Any, parts: Sequence[Plan], settings: Settings) -> Callable[..., Any]:
@@ -64,7 +80,7 @@ def _in_parts(primitive: Any, parts: Sequence[Plan], settings: Settings) -> Call
             if _rearranges(part):
                 arrays = primitive.bind(*arrays, plan=part, settings=settings, weak=False)
             else:
-                arrays = tuple(run_operations(part, arrays))
+                arrays = tuple(Operations().run(part, arrays))
         return arrays
 
     return mlir.lower_fun(run)
@@ -73,20 +89,16 @@ def _in_parts(primitive: Any, parts: Sequence[Plan], settings: Settings) -> Call
 def _pass_boundary(plan: Plan) -> int | None:
     """A place between two steps that one pass cannot cross."""
     for position, (step, inputs) in enumerate(plan.steps_with_inputs()):
-        if isinstance(step, Encoding) or _is_xla_cast(step, inputs):
+        if isinstance(step, encodings.Encoding) or _is_xla_cast(step, inputs):
             return max(position, 1) if len(plan.steps) > 1 else None
-    try:
-        fold(plan, *buffers_of(plan))
-    except NeedsTemporaryError as error:
-        return error.position
-    return None
+    return first_temporary(plan)
 
 
 def _rearranges(plan: Plan) -> bool:
     """Otherwise XLA needs no pass of its own for the plan."""
-    return not all(isinstance(step, Cast | Reshape) for step in plan.steps)
+    return not all(isinstance(step, steps.Cast | steps.Reshape) for step in plan.steps)
 
 
-def _is_xla_cast(step: Step, inputs: Operands) -> bool:
+def _is_xla_cast(step: steps.Step, inputs: Operands) -> bool:
     sources = (group.dtype for group in inputs)
-    return isinstance(step, Cast) and not all(map(casts_like_xla, sources, step.dtypes))
+    return isinstance(step, steps.Cast) and not all(map(casts_like_xla, sources, step.dtypes))

@@ -5,47 +5,77 @@ collectives and differentiates with a pad for each piece.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from restride.adapters.base import Array
-from restride.engines.portable.encodings import run_encoding
-from restride.engines.portable.namespace import run_step
-from restride.plans.casting import is_float
-from restride.plans.encodings import BYTES, Densify, Encoding, Sparsify, UnpackBits, value_bits
-from restride.plans.fill import Fill
-from restride.plans.operands import Dims, DType, Group, Operands, one_by_one
-from restride.plans.plan import Plan
-from restride.plans.steps import Cast, Pad, Split, Step
+from restride.extension import (
+    Array,
+    Dims,
+    DType,
+    Fill,
+    Group,
+    Namespace,
+    Operands,
+    Plan,
+    encodings,
+    is_float,
+    run_encoding,
+)
 from restride_jax.dtypes import is_key, is_packed
 
-SPARSE_STEPS = Sparsify, Densify
+SPARSE_STEPS = encodings.Sparsify, encodings.Densify
 
 
-def run_operations(plan: Plan, arrays: Sequence[Array], keeps_bits: bool = False) -> list[Array]:
-    """`keeps_bits` moves narrow floats as integers, which cannot be differentiated.
+class Operations(Namespace):
+    """With `keeps_bits`, it joins and pads narrow floats as integers, which have no derivative.
 
-    XLA widens them to join or pad them, and so changes their NaNs.
+    Otherwise XLA widens them for that, and so changes their NaNs.
     """
-    current = list(arrays) if plan.steps else [x.copy() for x in arrays]
-    for step, inputs in plan.steps_with_inputs():
-        dtype = inputs[0].dtype
-        is_narrow = is_float(dtype) and dtype.itemsize <= 2 and not is_packed(dtype)
-        if keeps_bits and is_narrow and not isinstance(step, Cast | Encoding):
-            bits = f"u{dtype.itemsize}"
-            if isinstance(step, Pad):
-                step = replace(step, fill=Fill(step.fill.item(dtype).view(bits)))
-            current = [
-                y.view(dtype) for y in _run_step(step, [x.view(bits) for x in current], inputs)
-            ]
-        else:
-            current = _run_step(step, current, inputs)
-    return current
+
+    cut = staticmethod(lax.split)  # type: ignore[assignment]
+
+    def __init__(self, keeps_bits: bool = False) -> None:
+        self.xp, self._keeps_bits = jnp, keeps_bits
+
+    def run(self, plan: Plan, arrays: Sequence[Array]) -> list[Array]:
+        return super().run(plan, arrays) if plan.steps else [x.copy() for x in arrays]
+
+    def _carrier(self, dtype: Any) -> Any:
+        is_narrow = (
+            self._keeps_bits and dtype.itemsize <= 2 and is_float(dtype) and not is_packed(dtype)
+        )
+        return np.dtype(f"u{dtype.itemsize}") if is_narrow else None
+
+    def concat(self, arrays: list[Array], axis: int) -> Array:
+        if (bits := self._carrier(dtype := arrays[0].dtype)) is None:
+            return jnp.concat(arrays, axis=axis)
+        return jnp.concat([x.view(bits) for x in arrays], axis=axis).view(dtype)
+
+    def pad(self, parts: list[Array], old: Group, dims: Dims, fill: Fill) -> list[Array]:
+        if old.dims == dims:
+            return parts
+        if is_key(parts[0].dtype):
+            raise TypeError("PRNG keys cannot be padded; pass jax.random.key_data(keys) instead")
+        widths = [(0, new - size, 0) for size, new in zip(old.dims, dims, strict=True)]
+        value = fill.item(old.dtype)
+        if (bits := self._carrier(old.dtype)) is None:
+            return [lax.pad(x, value, widths) for x in parts]
+        return [lax.pad(x.view(bits), value.view(bits), widths).view(old.dtype) for x in parts]
+
+    def cast(self, parts: list[Array], old: Group, dtype: DType) -> list[Array]:
+        if old.dtype.kind == "c" and dtype.kind not in "cb":
+            parts = [x.real for x in parts]  # The adjoint of a cast to complex should not warn.
+        return [lax.convert_element_type(x, dtype) for x in parts]
+
+    def encode(self, parts: list[Array], old: Group, step: encodings.Encoding) -> list[Array]:
+        encode = jax.custom_jvp(partial(_encode, step))
+        encode.defjvp(lambda *_: step.tangent())  # It raises, where XLA would give zeros.
+        return [encode(parts[0])]
 
 
 def result_types(results: Operands) -> list[jax.ShapeDtypeStruct]:
@@ -55,57 +85,20 @@ def result_types(results: Operands) -> list[jax.ShapeDtypeStruct]:
     return types
 
 
-def _run_step(step: Step, arrays: list[Array], inputs: Operands) -> list[Array]:
-    match step:
-        case Cast():
-            results = one_by_one(step.results(inputs))
-            return [_cast(x, result.dtype) for x, result in zip(arrays, results, strict=True)]
-        case Pad(_, fill):
-            results = one_by_one(step.results(inputs))
-            return [_pad(x, result.dims, fill) for x, result in zip(arrays, results, strict=True)]
-        case Split(axis, lengths=sizes):
-            return [
-                piece
-                for x, lengths in zip(arrays, sizes, strict=True)
-                if lengths
-                for piece in lax.split(x, lengths, axis)
-            ]
-        case Encoding():
-            encode = jax.custom_jvp(partial(_encode, step))
-            encode.defjvp(lambda *_: step.tangent())  # It raises, where XLA would give zeros.
-            return [encode(arrays[0])]
-    return run_step(step, arrays, inputs, jnp)
-
-
-def _cast(x: Array, dtype: DType) -> Array:
-    if x.dtype.kind == "c" and dtype.kind not in "cb":
-        x = x.real  # The adjoint of a cast to complex does this, and should not warn.
-    return lax.convert_element_type(x, dtype)
-
-
-def _pad(x: Array, dims: Dims, fill: Fill) -> Array:
-    if x.shape == dims:
-        return x
-    if is_key(x.dtype):
-        raise TypeError("PRNG keys cannot be padded; pass jax.random.key_data(keys) instead")
-    widths = [(0, new - old, 0) for old, new in zip(x.shape, dims, strict=True)]
-    return lax.pad(x, fill.item(x.dtype), widths)
-
-
-def _encode(step: Encoding, x: Array) -> Array:
+def _encode(step: encodings.Encoding, x: Array) -> Array:
     if isinstance(step, SPARSE_STEPS):
         return _encode_on_host(step, x)
     # A packed type can be viewed only as an integer of its own width, so it goes by way of that.
     if is_packed(x.dtype):
-        x = x.view(f"uint{value_bits(x.dtype)}").astype(BYTES)
-    elif isinstance(step, UnpackBits) and is_packed(step.dtype):
-        bits = value_bits(step.dtype)
-        loose = _encode(UnpackBits(step.bits, BYTES), x) & (1 << bits) - 1
+        x = x.view(f"uint{encodings.value_bits(x.dtype)}").astype(encodings.BYTES)
+    elif isinstance(step, encodings.UnpackBits) and is_packed(step.dtype):
+        bits = encodings.value_bits(step.dtype)
+        loose = _encode(encodings.UnpackBits(step.bits, encodings.BYTES), x) & (1 << bits) - 1
         return loose.astype(f"uint{bits}").view(step.dtype)
     return run_encoding(step, x, Group(x.shape, x.dtype), jnp)
 
 
-def _encode_on_host(step: Encoding, x: Array) -> Array:
+def _encode_on_host(step: encodings.Encoding, x: Array) -> Array:
     """Sparse lists are checked as they are made, which XLA's operations cannot do."""
     operand = Group(x.shape, x.dtype)
 

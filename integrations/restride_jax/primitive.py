@@ -5,21 +5,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import PartitionSpec
 
-from restride.adapters.base import Array
-from restride.plans.operands import one_by_one
-from restride.plans.plan import Plan
-from restride.settings import Settings
+from restride.extension import Array, DType, Plan, Settings, one_by_one, steps
 from restride_jax import internals
 from restride_jax.dtypes import has_tangents, is_key
-from restride_jax.internals import with_weak_type
 from restride_jax.lowering import lower_for_cpu, lower_to_operations
-from restride_jax.operations import SPARSE_STEPS, run_operations
-from restride_jax.transforms import batched_plan, tangent_plan
+from restride_jax.operations import SPARSE_STEPS, Operations
 
 move_p = Primitive("restride")
 move_p.multiple_results = True
@@ -30,7 +26,7 @@ def move(*arrays: Array, plan: Plan, settings: Settings, weak: bool) -> Sequence
     types = set(map(jax.typeof, arrays))
     is_sparse = plan.has(*SPARSE_STEPS)
     if is_sparse or not internals.AVAILABLE or not all(map(_is_ordinary, types)):
-        return [with_weak_type(x, weak) for x in run_operations(plan, arrays)]
+        return [internals.with_weak_type(x, weak) for x in Operations().run(plan, arrays)]
     if varying := frozenset().union(*(each.manual_axis_type.varying for each in types)):
         arrays = tuple(_varying_over(varying, x) for x in arrays)
     results: Sequence[Array] = move_p.bind(*arrays, plan=plan, settings=settings, weak=weak)
@@ -66,7 +62,7 @@ def _result_types(first: Any, *_: Any, plan: Plan, settings: Settings, weak: boo
 def _jvp(
     primals: Sequence[Array], tangents: Sequence[Any], *, plan: Plan, **params: Any
 ) -> tuple[Sequence[Array], list[Any]]:
-    linear = tangent_plan(plan)
+    linear = _tangent_plan(plan)
     results = move(*primals, plan=plan, **params)
     dense = [
         tangent
@@ -78,6 +74,21 @@ def _jvp(
         tangent if has_tangents(result.dtype) else ad.Zero(jax.typeof(result).to_tangent_aval())
         for result, tangent in zip(results, move(*dense, plan=linear, **params), strict=True)
     ]
+
+
+def _tangent_plan(plan: Plan) -> Plan:
+    """JAX gives integers no tangents, so float32 zeros hold their places among the operands."""
+
+    def floating(dtype: DType) -> DType:
+        return dtype if has_tangents(dtype) else np.dtype(np.float32)
+
+    return Plan(
+        tuple(group._replace(dtype=floating(group.dtype)) for group in plan.inputs),
+        tuple(
+            steps.Cast(tuple(map(floating, step.dtypes))) if isinstance(step, steps.Cast) else step
+            for step in plan.tangent.steps
+        ),
+    )
 
 
 def _transpose(
@@ -101,7 +112,7 @@ def _batch(
     # Where one permutation brings every batch to the front, it is part of the same pass.
     if len({(x.ndim, axis) for x, axis in batches}) > 1:
         arrays, axis = [batching.bdim_at_front(x, axis, size) for x, axis in batches], 0
-    results = move(*arrays, plan=batched_plan(plan, size, axis), **params)
+    results = move(*arrays, plan=plan.batched(size, axis), **params)
     return results, [0] * len(results)
 
 

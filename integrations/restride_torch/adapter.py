@@ -1,71 +1,85 @@
 """Choose the route for each request on tensors."""
 
-from functools import partial
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.autograd.graph import increment_version
 
-from restride.adapters import ndarray
-from restride.adapters.base import DEFAULTS, Adapter, Array, Arrays, Options
-from restride.plans.encodings import Encoding
-from restride.plans.joins import Concat
-from restride.plans.operands import Group
-from restride.plans.plan import Plan, Request
-from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes
-from restride.settings import current_settings
-from restride_torch import outputs, planning, portable, traced
-from restride_torch.direct import PLAIN_TYPES, job_for, survey_if_direct
-from restride_torch.dtypes import QUANTISED
-from restride_torch.gradients import check_differentiable, needs_gradients, recorded
-from restride_torch.host import HOST
-from restride_torch.planning import Tensors, plan_for, with_joinable_empties
+from restride.extension import (
+    DEFAULTS,
+    Array,
+    Arrays,
+    AxisOrder,
+    Concat,
+    Copy,
+    MoveAxis,
+    Options,
+    Request,
+    SwapAxes,
+    current_settings,
+    encodings,
+    explain,
+    move,
+    tuning,
+    with_size,
+    wrap_axis,
+)
+from restride_torch import operations, ops, outputs
+from restride_torch.dtypes import NOT_FOR_TORCH
+from restride_torch.gradients import needs_gradients, recorded
+from restride_torch.memory import PLAIN_TYPES, TensorMemory, Tensors
 from restride_torch.private import TRACER_TYPES, cat, is_transforming, is_watched, stack
-
-TINY = 4096
-"""Up to this many items, torch finishes a move before we could look up its plan."""
-FEW_OPERANDS = 8
-TINY_AMONG_MANY = 1024
-"""With more than a few operands, torch joins one of this size before we could look it over."""
-WIDE_ROW = 32
-WIDE_EACH, WIDE_TOTAL, WIDE_MOST = 16 << 10, 768 << 10, 16 << 20
-"""torch joins dense rows of `WIDE_ROW` items at copy speed, so there we gain only beyond these
-bytes: some for each operand and some for the call, or else so many that page faults count."""
-
-NOT_FOR_TORCH = QUANTISED | {torch.bool}
-"""The first are refused, and torch would turn each byte of the last into 0 or 1."""
 
 _TORCH_ERRORS = RuntimeError, TypeError, ValueError, IndexError
 
 
-class TorchAdapter(Adapter):
-    name = "torch"
-    host = HOST
-
+class TorchAdapter(TensorMemory):
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
+        x, out = arrays[0], options.out
         if type(request) is Concat and 1 in map(Tensor.dim, arrays):
-            request, arrays = with_joinable_empties(request, arrays)
-        if type(request) in (SwapAxes, MoveAxis) and not arrays[0].ndim:
-            request.permutation(1)  # type: ignore[attr-defined]
-            request = Copy()  # torch lets a scalar have the axes 0 and -1.
-        if options is DEFAULTS:
-            x = arrays[0]
-            if type(x) is Tensor and x.numel() <= TINY and isinstance(request, AxisOrder):
-                result = self.quick_transpose(x, request.permutation(x.ndim))
-                if result is not None:
-                    return (result,)
-        elif (out := options.out) is not None:
+            request, arrays = _with_joinable_empties(request, arrays)
+        elif (
+            isinstance(request, AxisOrder) and type(x) is Tensor and x.numel() <= tuning.TINY_ITEMS
+        ):
+            if not x.ndim and isinstance(request, SwapAxes | MoveAxis):
+                request.permutation(1)  # torch lets a scalar have the axes 0 and -1.
+                request = Copy()
+            quick = (
+                self.quick_transpose(x, request.permutation(x.ndim))
+                if options is DEFAULTS
+                else None
+            )
+            if quick is not None:
+                return (quick,)
+
+        is_direct = not (is_transforming() or is_watched())
+        if out is not None:
             outputs.check_writable(out, arrays)
-            if not outputs.fill_directly(request, arrays, options, out):
-                outputs.copy_into(out, _new(request, arrays, options))
+            if not (
+                is_direct
+                and outputs.are_plain(out)
+                and move(self, request, arrays, options) is not None
+            ):
+                outputs.copy_into(out, self.apply(request, arrays, options._replace(out=None)))
             return out
-        return _new(request, arrays, options)
+        if is_direct and (results := move(self, request, arrays, options)) is not None:
+            return (
+                recorded(lambda: results, request, arrays, options)
+                if needs_gradients(arrays)
+                else results
+            )
+        plan = self.plan(request, arrays, options)
+        if (
+            options.order == "C"
+            and plan.outputs[0].repeat
+            and _suits_operators(plan.has(encodings.Encoding), arrays)
+        ):
+            return ops.run(request, plan, arrays)
+        return operations.run(plan, arrays, options.order)
 
     def quick_transpose(self, x: Array, axes: Any) -> Array | None:
-        if type(x) is not Tensor or x.numel() > TINY:
+        if type(x) is not Tensor or x.numel() > tuning.TINY_ITEMS:
             return None
         if current_settings().engine == "native" or x.dtype in NOT_FOR_TORCH:
             return None
@@ -78,9 +92,10 @@ class TorchAdapter(Adapter):
 
     def quick_join(self, arrays: Any, axis: Any, stacks: bool) -> Array | None:
         count = len(arrays)
-        most = TINY if count <= FEW_OPERANDS else TINY_AMONG_MANY
+        are_few = count <= tuning.TORCH_FEW_OPERANDS
+        most = tuning.TINY_ITEMS if are_few else tuning.TORCH_TINY_AMONG_MANY
         try:
-            for x in arrays if count <= FEW_OPERANDS else arrays[:: count // 4]:
+            for x in arrays if are_few else arrays[:: count // 4]:
                 if type(x) is not Tensor:
                     return None
                 if (items := x.numel()) > most:
@@ -94,54 +109,48 @@ class TorchAdapter(Adapter):
         except _TORCH_ERRORS:
             return None
 
-    def group_of(self, array: Array) -> Group:
-        return planning.group_of(array)
-
     def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
-        plan_for(request, arrays, options)
-        if surveyed := survey_if_direct(arrays):
-            out = options.out and ndarray.describe(outputs.views_of(options.out))
-            if job := job_for(request, surveyed[0], options, out):
-                return job.moves.explain(HOST)
-        return super().explain(request, arrays, options)
+        self.plan(request, arrays, options)
+        return explain(self, request, arrays, options) or super().explain(request, arrays, options)
 
-    def writable_view(self, out: Array) -> NDArray[Any]:
-        return outputs.writable_view(out)
-
-    def will_write(self, out: Array) -> None:
-        increment_version(out)
+    def writable_view(self, out: Array) -> Any:
+        outputs.check_writable((out,), ())
+        return outputs.plain_view(out, "out")
 
 
 def _is_wide(x: Tensor, count: int, axis: int) -> bool:
-    is_small = count * x.nbytes <= min(count * WIDE_EACH + WIDE_TOTAL, WIDE_MOST)
-    return is_small and x.is_contiguous() and prod(x.shape[axis:]) >= WIDE_ROW
+    most = min(count * tuning.TORCH_WIDE_EACH + tuning.TORCH_WIDE_TOTAL, tuning.STREAM_FROM)
+    return (
+        count * x.nbytes <= most
+        and x.is_contiguous()
+        and prod(x.shape[axis:]) >= tuning.TORCH_WIDE_ROW
+    )
 
 
-def _new(request: Request, tensors: Tensors, options: Options) -> Tensors:
-    if surveyed := survey_if_direct(tensors):
-        runs, addresses = surveyed
-        if job := job_for(request, runs, options):
-            if not needs_gradients(tensors):
-                return job.new(addresses)
-            check_differentiable(job.transfer.plan, tensors)
-            return recorded(partial(job.new, addresses), job.adjoint, tensors)
-    plan = plan_for(request, tensors, options)
-    if _suits_operators(plan, tensors):
-        return traced.run(request, plan, tensors, options.order)
-    return portable.run(plan, tensors, options.order)
-
-
-def _suits_operators(plan: Plan, tensors: Tensors) -> bool:
-    is_recorded = is_watched() or type(tensors[0]) in TRACER_TYPES
-    if is_transforming() or not is_recorded or not plan.outputs[0].repeat:
+def _suits_operators(encodes: bool, tensors: Sequence[Tensor]) -> bool:
+    if is_transforming() or not (is_watched() or type(tensors[0]) in TRACER_TYPES):
         return False
     if not all(type(x) in (*PLAIN_TYPES, *TRACER_TYPES) and x.is_cpu for x in tensors):
         return False
     # A compiler does better to fuse a tiny move with its neighbours.
     items = sum(x.numel() for x in tensors)
-    is_tiny = isinstance(items, int) and items <= TINY
-    has_encoding = plan.has(Encoding)
-    return not is_tiny or has_encoding or current_settings().engine == "native"
+    is_tiny = isinstance(items, int) and items <= tuning.TINY_ITEMS
+    return not is_tiny or encodes or current_settings().engine == "native"
+
+
+def _with_joinable_empties(request: Concat, tensors: Tensors) -> tuple[Concat, Tensors]:
+    """`torch.cat` takes operands of shape (0,) on any axis, beside any others. Make them fit."""
+    model = next((x for x in tensors if not _is_skipped(x)), None)
+    if model is None:
+        return Concat(0), tensors
+    if request.axis is None or model.ndim < 2:
+        return request, tensors
+    dims = with_size(tuple(model.shape), wrap_axis(request.axis, model.ndim), 0)
+    return request, tuple([x.reshape(dims) if _is_skipped(x) else x for x in tensors])
+
+
+def _is_skipped(x: Tensor) -> bool:
+    return x.ndim == 1 and x.shape[0] == 0
 
 
 ADAPTER = TorchAdapter()

@@ -1,20 +1,31 @@
-"""A `collate_fn` for torch's DataLoader."""
+"""What users call beside `rs.*`: a `collate_fn` for DataLoaders, and torch's memory formats."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils.data import default_collate, get_worker_info
 
-from restride.adapters.base import DEFAULTS
-from restride.plans.joins import Stack
+import restride as rs
+from restride.extension import DEFAULTS, Dims, Stack, move, tuning
 from restride_torch import private
-from restride_torch.adapter import TINY_AMONG_MANY
-from restride_torch.direct import job_for, survey_if_direct
+from restride_torch.adapter import ADAPTER, TorchAdapter
 from restride_torch.gradients import needs_gradients
-from restride_torch.host import HOST
 
 _STACK = Stack(0)
+_MAJOR_TO_MINOR = {torch.channels_last: (0, 2, 3, 1), torch.channels_last_3d: (0, 2, 3, 4, 1)}
+
+
+class _Sharing(TorchAdapter):
+    def empty(
+        self, dims: Dims, dtype: torch.dtype, nbytes: int, axes: Dims | None = None
+    ) -> Tensor:
+        return private.shared_empty(dims, dtype)
+
+
+_SHARING = _Sharing()
 
 
 def collate(batch: Sequence[Any]) -> Any:
@@ -29,21 +40,36 @@ def collate(batch: Sequence[Any]) -> Any:
 
 
 def _collate_tensors(batch: Sequence[Tensor], **keywords: Any) -> Any:
-    stacked = _stacked(tuple(batch)) if batch[0].numel() > TINY_AMONG_MANY else None
-    return private.default_collators[Tensor](batch, **keywords) if stacked is None else stacked
+    """torch has the last word on all but plain samples of one shape and dtype."""
+    samples = tuple(batch)
+    is_direct = not (private.is_transforming() or private.is_watched())
+    suits = is_direct and samples[0].numel() > tuning.TORCH_TINY_AMONG_MANY
+    if (
+        suits
+        and {getattr(x, "dtype", None) for x in samples} == {samples[0].dtype}
+        and not needs_gradients(samples)
+    ):
+        with suppress(ValueError):
+            if stacked := move(
+                _SHARING if get_worker_info() else ADAPTER, _STACK, samples, DEFAULTS
+            ):
+                return stacked[0]
+    return private.default_collators[Tensor](batch, **keywords)
 
 
-def _stacked(samples: tuple[Tensor, ...]) -> Tensor | None:
-    """None for all but plain samples of one shape and dtype, so that torch has the last word."""
-    if not (surveyed := survey_if_direct(samples)):
-        return None
-    runs, addresses = surveyed
-    if len({run[:2] for run in runs}) > 1 or needs_gradients(samples):
-        return None
-    if not (job := job_for(_STACK, runs, DEFAULTS)):
-        return None
-    if get_worker_info() is None:
-        return job.new(addresses)[0]
-    result = private.shared_empty((len(samples), *samples[0].shape), samples[0].dtype)
-    job.moves.run(addresses, (result.data_ptr(),), HOST)
-    return result
+def contiguous(x: Tensor, memory_format: torch.memory_format = torch.contiguous_format) -> Tensor:
+    """`x.contiguous(memory_format=...)`: `x` itself if it lies that way, or else a copy."""
+    if memory_format == torch.contiguous_format:
+        return x if x.is_contiguous() else rs.copy(x)
+    if memory_format not in _MAJOR_TO_MINOR:
+        raise ValueError(
+            "memory_format must be torch.contiguous_format, channels_last or channels_last_3d, "
+            f"got {memory_format}"
+        )
+    axes = _MAJOR_TO_MINOR[memory_format]
+    if x.ndim != len(axes):
+        raise ValueError(f"{memory_format} is for rank {len(axes)}, got shape {tuple(x.shape)}")
+    if x.permute(axes).is_contiguous():
+        return x
+    moved: Tensor = rs.transpose(x, axes)
+    return moved.movedim(-1, 1)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from restride.plans.casting import as_dtype
-from restride.plans.operands import DType
-from restride.shapes import ElementType, ShapeError
+from restride import ElementType, ShapeError
+from restride.extension import DType, as_dtype
 
 QUANTISED = frozenset({torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4})
+NOT_FOR_TORCH = QUANTISED | {torch.bool}
+"""The first are refused, and torch would turn each byte of the last into 0 or 1."""
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from restride.public.dynamo import TRACEABLE
+from restride.extension import TRACEABLE
 from restride_torch.private import never_compile
 
 _LITERALS = Tensor, int, float, str, torch.SymInt, torch.dtype, type(None)

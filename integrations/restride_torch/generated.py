@@ -1,32 +1,115 @@
 """The machine code that only tensors need. This imports LLVM, so it is loaded late."""
 
-from functools import cache
+import ctypes
+import os
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
 
-from restride.engines.native.compiler import compiled
-from restride.engines.native.ir import Function, Value, Words
-from restride.engines.native.runtime import allocator
-from restride.engines.native.runtime.objects import builtin, from_int, return_int
-from restride_torch.openmp import gomp_parallel
+import torch
+
+from restride.extension import codegen as ir
+from restride.extension.codegen import INT, Function, Record, Value, Words, c_call
+from restride_torch.memory import PLAIN_TYPES
+from restride_torch.private import DLPACK
+
+_TENSOR_FROM_OBJECT = 5
+"""The word of DLPack's exchange table that holds the function which describes a tensor."""
+_CPU, _COMPLEX = 1, 5
+_FLAGS_FIELD, _PF_FORKNOEXEC = 6, 0x40
 
 
-def _advise_huge_pages(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
-    """advise_huge_pages(address, size)"""
-    allocator.advise_huge_pages(k, *(from_int(k, Words(arguments)[i]) for i in range(2)))
-    return_int(k, 0)
+class _DLTensor(NamedTuple):
+    data: int
+    device: int
+    rank_and_dtype: int
+    shape: int
+    strides: int
+    byte_offset: int
 
 
-advise_huge_pages = builtin(_advise_huge_pages)
+def _read_tensors(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
+    ir.read_operands(k, Words(arguments)[0], partial(_fields, k))
 
 
-def openmp_launcher() -> int | None:
-    """A launcher that runs on torch's threads, if they can be had."""
-    start = gomp_parallel()
-    return start and _launcher(start)
+def _fields(k: Function, tensor: Value, give_up: Callable[[], None]) -> ir.ArrayFields:
+    """Gives up on whatever `is_plain` would not pass, and on the dtypes that DLPack lacks."""
+
+    def unless(condition: Value) -> None:
+        with k.when(~condition):
+            c_call(k, "PyErr_Clear")
+            give_up()
+
+    def method(owner: Value, name: str) -> Value:
+        k.store(owner, arguments := k.stack(ir.WORD_BYTES))
+        result = c_call(k, "PyObject_VectorcallMethod", _interned(name), arguments, 1, 0)
+        unless(result != 0)
+        return result
+
+    def number(owner: Value, name: str) -> Value:
+        value = ir.from_int(k, result := method(owner, name))
+        c_call(k, "Py_DecRef", result)
+        return value
+
+    unless(ir.has_type(tensor, PLAIN_TYPES[0]) | ir.has_type(tensor, PLAIN_TYPES[1]))
+    described = Record(_DLTensor, k.stack(ir.size_of(_DLTensor)))
+    describe = ir.capsule_pointer(DLPACK, b"dlpack_exchange_api")[_TENSOR_FROM_OBJECT]
+    unless(k.call(describe, tensor, described.address, returns=INT) == 0)
+    unless((described.device & 0xFFFFFFFF == _CPU) & (number(tensor, "is_neg") == 0))
+    packed = described.rank_and_dtype
+    rank, code, bits, lanes = (
+        packed & 0xFFFFFFFF,
+        packed >> 32 & 255,
+        packed >> 40 & 255,
+        packed >> 48,
+    )
+    with k.when(code == _COMPLEX):
+        unless(number(tensor, "is_conj") == 0)
+
+    itemsize, dims, strides = (
+        (bits * lanes + 7) >> 3,
+        Words(described.shape),
+        Words(described.strides),
+    )
+    last, items = k.variable(number(tensor, "storage_offset")), k.variable(1)
+    for axis in k.range(0, rank):
+        last.value += (dims[axis] - 1) * strides[axis]
+        items.value *= dims[axis]
+    held = number(storage := method(tensor, "untyped_storage"), "nbytes")
+    c_call(k, "Py_DecRef", storage)
+    unless((items.value == 0) | ((described.data != 0) & ((last.value + 1) * itemsize <= held)))
+    dtype = c_call(k, "PyObject_GetAttr", tensor, _interned("dtype"))
+    c_call(k, "Py_DecRef", dtype)  # torch keeps each of its dtypes for good.
+    data = described.data + described.byte_offset
+    return ir.ArrayFields(data, dtype, itemsize, rank, dims, strides, itemsize)
+
+
+def _interned(name: str) -> int:
+    return id(ir.immortal(sys.intern(name)))
+
+
+def _advise(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
+    """advise(address, size): ask for huge pages."""
+    k.compile_quickly()
+    ir.advise_huge_pages(k, *(ir.from_int(k, Words(arguments)[i]) for i in range(2)))
+    ir.return_none(k)
+
+
+read_tensors, advise = ir.builtin(_read_tensors), ir.builtin(_advise)
 
 
 @cache
-def _launcher(start: int) -> int:
-    return compiled(_launch_whole_team, start=start)
+def openmp_launcher() -> int:
+    """A launcher that runs on torch's threads, or 0 where that is not safe."""
+    if not torch.backends.openmp.is_available() or _may_be_forked():  # type: ignore[no-untyped-call]
+        return 0
+    try:
+        library = ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
+        return ir.compiled(_launch_whole_team, start=ir.address_in(library, "GOMP_parallel"))
+    except (OSError, AttributeError):
+        return 0
 
 
 def _launch_whole_team(
@@ -34,3 +117,21 @@ def _launch_whole_team(
 ) -> None:
     # For a smaller team libgomp would end the spare threads, and torch would start them again.
     k.call(start, function, argument, 0, 0)
+
+
+def _may_be_forked() -> bool:
+    """In a forked child, libgomp would wait for ever for the parent's threads.
+
+    Linux is asked, because the fork may have come before this module was imported.
+    """
+    try:
+        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return True
+    flags = int(fields[_FLAGS_FIELD])
+    # Emulators of Linux report no flags at all.
+    return not flags or bool(flags & _PF_FORKNOEXEC)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=openmp_launcher.cache_clear)

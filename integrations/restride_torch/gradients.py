@@ -1,39 +1,66 @@
 """Reverse-mode derivatives of any plan, by running its adjoint."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import starmap
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from restride.adapters.base import DEFAULTS
-from restride.adapters.registry import adapter_for
-from restride.plans.encodings import Encoding
-from restride.plans.operands import Operands
-from restride.plans.plan import Plan, Planned
-from restride.plans.steps import Cast, Step
-from restride_torch.planning import Tensors
+from restride.extension import (
+    DEFAULTS,
+    DType,
+    Group,
+    Operands,
+    Options,
+    Plan,
+    Planned,
+    Relayout,
+    Request,
+    adapter_for,
+    regrouped,
+    steps,
+)
+from restride_torch.dtypes import numpy_dtype
+from restride_torch.memory import Tensors, group_of, plan_for
+from restride_torch.private import TRACER_TYPES
 
 
-class Adjoint(Planned):
-    """Autograd has checked the gradients' shapes. Doing so again would constrain symbolic ones."""
+@dataclass(frozen=True)
+class Adjoint(Request):
+    """Of `request` on `inputs`, cast to `dtype`.
 
-    @classmethod
-    def of(cls, plan: Plan) -> "Adjoint":
-        steps = starmap(_without_casts_to_integers, plan.adjoint.steps_with_inputs())
-        return cls(Plan(plan.outputs, tuple(steps)))
+    Autograd has checked the gradients' shapes. Doing so again would constrain symbolic ones.
+    """
 
-    def steps(self, operands: Operands) -> tuple[Step, ...]:
-        return self.finished.steps
+    request: Request
+    inputs: Operands
+    dtype: DType
+    has_sizes = True
+
+    def with_sizes(self, change: Callable[[int], int]) -> Request:
+        inputs = [Group(tuple(map(change, dims)), *rest) for dims, *rest in self.inputs]  # type: ignore[arg-type]
+        return Adjoint(self.request.with_sizes(change), tuple(inputs), self.dtype)
+
+    def plan(self, operands: Operands, *_: Any) -> Plan:  # type: ignore[override]
+        adjoint = self.request.plan(self.inputs, self.dtype).adjoint
+        return Plan(
+            adjoint.inputs, tuple(starmap(_without_casts_to_integers, adjoint.steps_with_inputs()))
+        )
+
+    def steps(self, operands: Operands) -> tuple[Any, ...]:
+        return self.plan(operands).steps
 
 
-def _without_casts_to_integers(step: Step, inputs: Operands) -> Step:
+def _without_casts_to_integers(step: steps.Step, inputs: Operands) -> steps.Step:
     """Gradients of integers are dropped, and the kernels lack the casts that would make them."""
-    if not isinstance(step, Cast):
+    if not isinstance(step, steps.Cast):
         return step
     pairs = zip(inputs, step.dtypes, strict=True)
-    return Cast(tuple(group.dtype if dtype.kind in "biu" else dtype for group, dtype in pairs))
+    return steps.Cast(
+        tuple(group.dtype if dtype.kind in "biu" else dtype for group, dtype in pairs)
+    )
 
 
 def needs_gradients(tensors: Tensors) -> bool:
@@ -43,23 +70,26 @@ def needs_gradients(tensors: Tensors) -> bool:
     return False
 
 
-def check_differentiable(plan: Plan, tensors: Tensors) -> None:
-    for step in plan.steps:
-        if isinstance(step, Encoding) and needs_gradients(tensors):
-            step.tangent()
-
-
-def recorded(forward: Callable[[], Tensors], adjoint: Adjoint, tensors: Tensors) -> Tensors:
+def recorded(
+    forward: Callable[[], Tensors], request: Request, tensors: Tensors, options: Options
+) -> Tensors:
     """The results of `forward()`, which autograd takes for a linear function of `tensors`."""
-    results: Tensors = Restride.apply(forward, adjoint, *tensors)  # type: ignore[no-untyped-call]
+    inputs = tuple(map(group_of, tensors))
+    if isinstance(request, Relayout | Planned):
+        plan = plan_for(request, tensors, options)
+        request, inputs = Planned(plan), plan.tangent.inputs  # Bytes have no tangent, and say so.
+    elif type(tensors[0]) not in TRACER_TYPES:  # Comparing symbolic sizes would tie them together.
+        inputs = regrouped(inputs)
+    results: Tensors = Restride.apply(forward, (request, inputs), *tensors)  # type: ignore[no-untyped-call]
     return results
 
 
 class Restride(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, forward: Callable[[], Tensors], adjoint: Adjoint, *_: Tensor) -> Tensors:
-        ctx.adjoint = adjoint
-        return forward()
+    def forward(ctx: Any, forward: Callable[[], Tensors], call: Any, *_: Tensor) -> Tensors:
+        results = forward()
+        ctx.adjoint = Adjoint(*call, numpy_dtype(results[0].dtype)) if results else None
+        return results
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

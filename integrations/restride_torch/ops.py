@@ -11,23 +11,31 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from restride.adapters.base import Options
-from restride.plans.joins import Concat, Stack
-from restride.plans.operands import one_by_one
-from restride.plans.plan import Plan, Request
-from restride.plans.relayouts import Relayout
-from restride.plans.splits import Divide
-from restride.plans.transposes import Transpose
-from restride.public.calls import as_operands
-from restride.shapes import as_array_shape, parse_layout
-from restride_torch import direct, portable, private
+from restride import parse_layout, parse_shape
+from restride.extension import (
+    AxisOrder,
+    Concat,
+    Dims,
+    Options,
+    Plan,
+    Relayout,
+    Request,
+    SplitBy,
+    Stack,
+    Transpose,
+    Unstack,
+    adapter_for,
+    move,
+    one_by_one,
+)
+from restride_torch import operations, private
 from restride_torch.dtypes import torch_dtype
-from restride_torch.gradients import Adjoint, check_differentiable, needs_gradients, recorded
-from restride_torch.planning import Tensors, plan_for
+from restride_torch.gradients import needs_gradients, recorded
+from restride_torch.memory import Tensors, plan_for
 
 _LIBRARY = torch.library.Library("restride", "DEF")  # type: ignore[no-untyped-call]
 _parsed_layout = lru_cache(maxsize=256)(parse_layout)
-_parsed_shape = lru_cache(maxsize=256)(as_array_shape)
+_parsed_shape = lru_cache(maxsize=256)(parse_shape)
 
 
 class _Call(NamedTuple):
@@ -44,20 +52,24 @@ class _Call(NamedTuple):
         return plan_for(self.request, self.tensors, self.options)
 
     def computed(self) -> Tensors:
-        if surveyed := direct.survey(self.tensors):
-            runs, addresses = surveyed
-            if job := direct.job_for(self.request, runs, self.options):
-                return job.new(addresses)
-        return self.decomposed()
+        return (
+            move(adapter_for(Tensor), self.request, self.tensors, self.options) or self.decomposed()
+        )  # type: ignore[arg-type]
 
     def decomposed(self) -> Tensors:
-        return portable.run(self.plan, self.tensors)
+        return operations.run(self.plan, self.tensors)
 
     def allocated(self) -> Tensors:
         return tuple(
             self.tensors[0].new_empty(dims, dtype=torch_dtype(dtype))
             for dims, dtype, _ in one_by_one(self.plan.outputs)
         )
+
+
+def _operands(tensors: Sequence[Tensor]) -> Tensors:
+    if not tensors:
+        raise ValueError("need at least one tensor to join")
+    return tuple(tensors)
 
 
 def _operator(schema: str) -> Callable[[Callable[..., _Call]], Any]:
@@ -86,9 +98,7 @@ def _operator(schema: str) -> Callable[[Callable[..., _Call]], Any]:
                 return returned(call.decomposed())
             if not needs_gradients(call.tensors):
                 return returned(forward())
-            plan = call.plan
-            check_differentiable(plan, call.tensors)
-            return returned(recorded(forward, Adjoint.of(plan), call.tensors))
+            return returned(recorded(forward, call.request, call.tensors, call.options))
 
         kernels = {
             "CompositeExplicitAutograd": kernel(_Call.computed),
@@ -111,19 +121,19 @@ def transpose(x: Tensor, axes: Sequence[int], *, dtype: torch.dtype | None = Non
 
 @_operator("concat(Tensor[] tensors, int axis=0, *, ScalarType? dtype=None) -> Tensor")
 def concat(tensors: Sequence[Tensor], axis: int = 0, *, dtype: torch.dtype | None = None) -> _Call:
-    return _Call(Concat(axis), as_operands(tensors, "concat"), dtype)
+    return _Call(Concat(axis), _operands(tensors), dtype)
 
 
 @_operator("stack(Tensor[] tensors, int axis=0, *, ScalarType? dtype=None) -> Tensor")
 def stack(tensors: Sequence[Tensor], axis: int = 0, *, dtype: torch.dtype | None = None) -> _Call:
-    return _Call(Stack(axis), as_operands(tensors, "stack"), dtype)
+    return _Call(Stack(axis), _operands(tensors), dtype)
 
 
 @_operator("split(Tensor x, SymInt[] sizes, int axis=0, *, ScalarType? dtype=None) -> Tensor[]")
 def split(
     x: Tensor, sizes: Sequence[int], axis: int = 0, *, dtype: torch.dtype | None = None
 ) -> _Call:
-    return _Call(Divide(axis, sizes=tuple(sizes)), (x,), dtype)
+    return _Call(SplitBy(axis, sizes=tuple(sizes)), (x,), dtype)
 
 
 @_operator("pack(Tensor x, str layout) -> Tensor")
@@ -134,3 +144,33 @@ def pack(x: Tensor, layout: str) -> _Call:
 @_operator("unpack(Tensor buffer, str shape) -> Tensor")
 def unpack(buffer: Tensor, shape: str) -> _Call:
     return _Call(Relayout(_parsed_shape(shape), None), (buffer,))
+
+
+class _Operators(operations.Operations):
+    def permute(self, parts: list[Tensor], axes: Dims) -> list[Tensor]:
+        return [transpose(x, axes) for x in parts]
+
+    def concat(self, arrays: list[Tensor], axis: int) -> Any:
+        return concat(arrays, axis)
+
+
+def run(request: Request, plan: Plan, tensors: Tensors) -> Tensors:
+    """One operator where there is one for the request, or else one for each step that moves."""
+    x, dtype = tensors[0], torch_dtype(plan.outputs[0].dtype)
+    match request:
+        case AxisOrder():
+            return (transpose(x, request.permutation(x.ndim), dtype=dtype),)
+        case Concat(int(axis)):
+            return (concat(tensors, axis, dtype=dtype),)
+        case Stack(axis, None):
+            return (stack(tensors, axis, dtype=dtype),)
+        case SplitBy(axis):
+            sizes = [piece.dims[axis] for piece in one_by_one(plan.outputs)]
+            return tuple(split(x, sizes, axis, dtype=dtype))
+        case Unstack(axis):
+            pieces = split(x, [1] * x.shape[axis], axis, dtype=dtype)
+            return tuple(piece.squeeze(axis) for piece in pieces)
+        case Relayout(source, target):
+            x = x if source is None else unpack(x, str(source))
+            return (x if target is None else pack(x, str(target)),)
+    return operations.run(plan, tensors, kind=_Operators)

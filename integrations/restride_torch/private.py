@@ -1,4 +1,4 @@
-"""Every use of torch's private interfaces, but for the mark that `restride.public.dynamo` sets.
+"""Every use of torch's private interfaces, but for the mark that `traceable` sets.
 
 If one of them is missing, every call counts as transformed, and so goes to torch's own operations.
 """
@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 
 __all__ = [
     "AVAILABLE",
+    "DLPACK",
     "TRACER_TYPES",
     "VMAP_KEY",
     "below_autograd",
@@ -51,6 +52,7 @@ try:
 
     # Not `torch.cat` and `torch.stack`, which a user may have pointed at restride.
     cat, stack = torch._C._VariableFunctions.cat, torch._C._VariableFunctions.stack
+    DLPACK = Tensor.__dlpack_c_exchange_api__
     _new_shared = torch.UntypedStorage._new_shared
     _ = forward_ad._current_level, getattr(torch._C.DispatchKey, VMAP_KEY)
     TRACER_TYPES: tuple[type, ...] = FakeTensor, FunctionalTensor

@@ -1,8 +1,8 @@
 """Transposes, layout changes and concats at the speed of a plain copy."""
 
 from restride import tree
-from restride.adapters.base import Adapter
-from restride.adapters.registry import register_adapter
+from restride.dispatch.adapter import Adapter
+from restride.dispatch.registry import register_adapter
 from restride.files.convert import convert
 from restride.inplace.transpose import transpose_inplace
 from restride.public.joins import block, concat, stack

@@ -1,4 +1,4 @@
-"""The choice of engine and of thread count."""
+"""The choice of engine and of threads, and the say that an array's library has in them."""
 
 import os
 import sys
@@ -9,8 +9,9 @@ from functools import cache
 from itertools import chain
 from operator import index
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
+import numpy as np
 import threadpoolctl
 
 Engine = Literal["auto", "native", "array_api", "callback"]
@@ -68,6 +69,18 @@ def thread_count(library_threads: int | None = None) -> int:
     """The threads for a call made now, given the setting of the array's own library."""
     threads = current_settings().threads or _unlimited_threads(library_threads)
     return min(threads, _thread_limit) if _thread_limit else threads
+
+
+class Host:
+    """The library whose memory is being moved. The defaults are NumPy's."""
+
+    def threads(self) -> tuple[int, int]:
+        """How many, and the address of a `GOMP_parallel` that runs on the library's own, or 0."""
+        return thread_count(), 0
+
+    def cast(self, destination: Any, source: Any) -> None:
+        """Cast NumPy arrays that the kernels cannot."""
+        np.copyto(destination, source, casting="unsafe")
 
 
 def _unlimited_threads(library_threads: int | None = None) -> int:

@@ -1,17 +1,35 @@
-"""Python functions on threads of their own, out of the reach of signal handlers.
-
-A handler runs between two bytecodes of the main thread, and may raise. So any waiting that Python
-code does can be cut short, and with it the promise that no other thread is still writing.
-`concurrent.futures` also refuses work once the main thread has ended.
-"""
+"""Work that neither a fork nor a signal handler may land in the middle of."""
 
 import ctypes
+import importlib
+import logging  # noqa: F401
+import os
 import threading
 from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from itertools import chain, count, repeat
+from types import ModuleType
+
+NO_FORK = threading.RLock()
+"""Held while compiling or importing: both take locks that a child would inherit locked."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=NO_FORK.acquire, after_in_parent=NO_FORK.release, after_in_child=NO_FORK.release
+    )
+
+
+def import_late(name: str) -> ModuleType:
+    """Import a module on first use, from whichever thread gets there.
+
+    It must register no fork hooks that take a lock: a fork that is waiting for `NO_FORK` would run
+    only those that release it. That is why `logging`, which tqdm needs, is imported above.
+    """
+    with NO_FORK:
+        return importlib.import_module(name)
+
 
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_release_lock", ctypes.pythonapi))
@@ -31,7 +49,10 @@ _caller = _Caller()
 
 
 class Team:
-    """Tasks to run once, side by side.
+    """Tasks to run once, side by side, on threads where no signal handler runs.
+
+    A handler runs between two bytecodes of the main thread, and may raise. So any waiting that
+    Python code does can be cut short, with other threads still writing.
 
     Attributes:
         steps: `list(steps)` starts the threads and waits for them, all within one bytecode. If it

@@ -13,9 +13,9 @@ import restride as rs
 from restride.bench.cases import Case
 from restride.bench.contenders import our_call, peer_call
 from restride.bench.measure import least_times, plain_copies
-from restride.engines.portable.namespace import run_steps
 from restride.plans.operands import Group
 from restride.plans.relayouts import pack_plan
+from restride.portable.steps import Namespace
 
 TILINGS = [
     ("f32", (4096, 4096), (4090, 4100), "{1,0:T(8,128)}"),
@@ -60,7 +60,7 @@ def _both_ways(x, shape):
 
 def _layout_calls(function, steps, source, shape, out):
     return {
-        "chain": lambda: np.ascontiguousarray(run_steps(steps, [source], np)[0]),
+        "chain": lambda: np.ascontiguousarray(Namespace().run(steps, [source])[0]),
         "ours": lambda: function(source, shape),
         "out": lambda: function(source, shape, out=out),
     }

@@ -122,6 +122,7 @@ def python(code, *arguments):
 
 def bench_dask(options):
     import dask.array as da
+
     from restride_dask import rechunk
 
     print("float32 to dense chunks, threaded scheduler (target for transposes: 2x dask)")

@@ -5,12 +5,12 @@ import json
 from pathlib import Path
 from statistics import geometric_mean
 
-import restride_torch
 import torch
 from torch.testing import assert_close
 from torch.utils.data import default_collate
 
 import restride as rs
+import restride_torch
 from restride.bench.cases import Case
 from restride.bench.contenders import as_tensors
 from restride.bench.measure import least_times

@@ -63,7 +63,7 @@ def test_show_explains_a_plan(capsys):
     assert main(["show", "f32[4096,4096]", "--axes", "1,0"]) == 0
     assert "kernel: tile" in capsys.readouterr().out
     assert main(["show", "f32[4096,2048]{0,1}", "--axes", "1,0"]) == 0
-    assert "kernel: runs" in capsys.readouterr().out
+    assert "kernel: rows" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride.engines.native.program import Program
+from restride.native import engine
+from restride.settings import thread_count
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -74,30 +75,30 @@ def test_results_are_lazy_and_dense(name, operands, native_runs):
 
 def test_on_two_worker_processes(client, operands):
     def start_counting():
-        run, Program.count = Program.run, 0
+        execute, engine.count = engine.execute, 0
 
         def counting(*arguments):
-            Program.count += 1
-            run(*arguments)
+            engine.count += 1
+            execute(*arguments)
 
-        Program.run = counting
+        engine.execute = counting
 
     client.run(start_counting)
     for call, expected in CALLS.values():
         check(call(*operands), expected, client)
-    counts = client.run(lambda: Program.count)
+    counts = client.run(lambda: engine.count)
     assert len(counts) == 2
     assert all(counts.values())
 
 
 def test_each_new_chunk_is_one_pass_on_one_thread(monkeypatch):
-    threads, run = [], Program.run
+    threads, execute = [], engine.execute
 
-    def recording(program, sources, destinations, host):
-        threads.append(host.threads())
-        run(program, sources, destinations, host)
+    def recording(*arguments):
+        threads.append(thread_count())
+        execute(*arguments)
 
-    monkeypatch.setattr(Program, "run", recording)
+    monkeypatch.setattr(engine, "execute", recording)
     x = da.from_array(VALUES, (25, 20, 30))
     result = restride_dask.rechunk(x, rs.partition(x.shape, counts=(2, 3), even=True))
     assert result.chunks == ((31, 30), (16, 16, 15), (53,))

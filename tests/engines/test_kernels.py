@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride.engines.native import compiler, encode
-from restride.engines.native.conversions import COPY, Conversion, Scalar
-from restride.engines.native.kernels.drain import drain
-from restride.engines.native.runtime import blocks, entry, job, pool, spans, walk
-from restride.engines.native.targets import AARCH64, target_for
-from tests.differential import runnable_isas
+from restride.native.codegen import compiler
+from restride.native.codegen.conversions import COPY, Conversion, Scalar
+from restride.native.codegen.targets import AARCH64, target_for
+from restride.native.kernels import chain, items, pieces, rows, shuffle, tile
+from restride.native.kernels.drain import drain
+from restride.native.runtime import blocks, entry, execution, pool, replay, spans, walk
+from tests.differential import runnable_isas, tuned
 from tests.memory import fenced_bytes, same_bytes
 
-needs_shuffles = pytest.mark.skipif(not target_for("host").permutes, reason="no byte shuffle")
+needs_shuffles = pytest.mark.skipif(not target_for("host").lookups, reason="no byte shuffle")
 
 
 def random_array(shape, dtype):
@@ -41,25 +42,26 @@ def random_array(shape, dtype):
         ((2100, 2200, 3), "u1", lambda x: x[..., ::-1], "shuffle"),
         ((2100, 2200), "f4", lambda x: x[:, ::-1], "shuffle"),
         ((300, 300, 40), "f4", lambda x: x.transpose(1, 0, 2), "items"),
-        ((100, 100, 400), "f4", lambda x: x.transpose(1, 0, 2), "runs"),
+        ((100, 100, 400), "f4", lambda x: x.transpose(1, 0, 2), "rows"),
         ((4000, 1), "f4", lambda x: np.broadcast_to(x, (4000, 1000)), "splat"),
     ],
 )
 def test_large_moves(native_runs, shape, dtype, view, kernel, offset):
     x = view(random_array(shape, dtype))
     out = fenced_bytes(x.nbytes, at_end=False, offset=offset).view(dtype).reshape(x.shape)
-    rs.copy(x, out=out)
+    with tuned(STREAM_FROM=12 << 20):
+        rs.copy(x, out=out)
     assert same_bytes(out, x)
-    (plan,) = native_runs[0].schedules
-    assert (plan.arrangement.kernel, plan.streaming) == (kernel, True)
+    assert [(run.kernels, run.streaming) for run in native_runs] == [([kernel], True)]
 
 
 @needs_shuffles
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_short_loops_that_both_sides_want_take_two_steps(native_runs, dtype):
     x = random_array((1501, 5, 5, 9, 5, 2, 3), "u1").transpose(2, 4, 3, 6, 1, 0, 5)
-    assert same_bytes(rs.copy(x, dtype=dtype), x.astype(dtype))
-    assert {len(plan.steps) for plan in native_runs[0].schedules} == {2}
+    with tuned(CHAIN_FROM=8 << 20):
+        assert same_bytes(rs.copy(x, dtype=dtype), x.astype(dtype))
+    assert set(native_runs[0].kernels) == {"chain"}
 
 
 @needs_shuffles
@@ -67,7 +69,7 @@ def test_short_loops_that_both_sides_want_take_two_steps(native_runs, dtype):
 def test_unlike_pieces_share_one_kernel(native_runs, widths, kernel):
     arrays = [random_array((5000, width), "u1") + i for i, width in enumerate(widths)]
     assert same_bytes(rs.concat(arrays, axis=1), np.concatenate(arrays, axis=1))
-    assert [plan.arrangement.kernel for plan in native_runs[0].schedules] == [kernel]
+    assert native_runs[0].kernels == [kernel]
 
 
 def test_new_shapes_need_no_new_code(native_runs):
@@ -96,25 +98,26 @@ TO_HALF = Conversion(Scalar("float", 4), Scalar("float", 2))
 @pytest.mark.parametrize(
     ("generator", "choices", "instruction"),
     [
-        (encode.tile, {"item": 1, "spacing": 1, "along": 64, "across": 64}, "zip1"),
-        (encode.tile, {"item": 4, "spacing": 4, "along": 16, "across": 16}, "stnp"),
-        (encode.tile, {"item": 2, "spacing": 2, "along": 32, "across": 8}, "zip1"),
-        (encode.tile, {"item": 3, "spacing": 3, "along": 16, "across": 16}, "tbl"),
-        (encode.shuffle, {"permute": AARCH64.permutes[0], "terms": 3, "together": 3}, "tbl"),
-        (encode.items, {"grain": 8, "exact": False, "tabled": True}, "ldr"),
-        (encode.converted_items, {"conversion": TO_HALF, "tabled": False}, "fcvt"),
-        (encode.splat, {"item": 2}, "ld1r"),
-        (encode.runs, {}, "blr"),
-        (encode.chain, {}, "blr"),
-        (encode.pieces, {}, "prfm"),
+        (tile.tile, {"item": 1, "spacing": 1, "along": 64, "across": 64}, "zip1"),
+        (tile.tile, {"item": 4, "spacing": 4, "along": 16, "across": 16}, "stnp"),
+        (tile.tile, {"item": 2, "spacing": 2, "along": 32, "across": 8}, "zip1"),
+        (tile.tile, {"item": 3, "spacing": 3, "along": 16, "across": 16}, "tbl"),
+        (shuffle.shuffle, {"lookup": AARCH64.lookups[0], "terms": 3, "together": 3}, "tbl"),
+        (items.items, {"grain": 8, "exact": False, "tabled": True}, "ldr"),
+        (items.converted_items, {"conversion": TO_HALF, "tabled": False}, "fcvt"),
+        (rows.splat, {"item": 2}, "ld1r"),
+        (rows.rows, {}, "blr"),
+        (chain.chain, {}, "blr"),
+        (pieces.pieces, {}, "prfm"),
         (drain, {"conversion": COPY, "streaming": True}, "stnp"),
         (drain, {"conversion": TO_HALF, "streaming": False}, "fcvtn"),
         (walk.walk, {}, "prfm"),
         (blocks.tabulate, {}, "udiv"),
-        (job.work, {}, "blr"),
+        (execution.work, {}, "blr"),
         (pool.launch, {}, "blr"),
         (pool.serve, {}, "ldar"),
-        (entry.run, {}, "blr"),
+        (entry.execute, {}, "blr"),
+        (replay.replay, {}, "sdiv"),
     ],
 )
 def test_the_same_generators_compile_for_aarch64(generator, choices, instruction):

@@ -8,13 +8,13 @@ import torch
 from array_api_compat import array_namespace
 
 import restride as rs
-from restride.engines.portable.namespace import run_to_new_arrays
 from restride.plans.fill import Fill
 from restride.plans.joins import Block, Concat, Stack
 from restride.plans.operands import Group
 from restride.plans.relayouts import Relayout
-from restride.plans.splits import Divide, Unstack
+from restride.plans.splits import SplitBy, Unstack
 from restride.plans.transposes import Copy, Transpose
+from restride.portable.steps import Namespace
 from tests.memory import numbered
 
 A, B = numbered((2, 3)), -numbered((1, 3))
@@ -26,7 +26,7 @@ CASES = [
     (Stack(2), [A, A], [np.stack([A, A], 2)]),
     (Stack(0, Fill(7)), [A, B], [np.stack([A, np.pad(B, [(0, 1), (0, 0)], constant_values=7)])]),
     (Block(((2, 2), (2,))), [A, A, B, B], [np.block([[A, A], [B, B]])]),
-    (Divide(1, sizes=(2, 1)), [A], [A[:, :2], A[:, 2:]]),
+    (SplitBy(1, sizes=(2, 1)), [A], [A[:, :2], A[:, 2:]]),
     (Unstack(1), [A], list(A.T)),
     (Relayout(None, rs.parse_layout("{1,0:T(2,2)}")), [A], [np.float32([0, 1, 3, 4, 2, 0, 5, 0])]),
 ]
@@ -38,11 +38,11 @@ def test_plans_and_their_inverses(library, request_, inputs, outputs):
     arrays = [library.asarray(x.copy()) for x in inputs]
     xp = array_namespace(*arrays)
     plan = request_.plan(tuple(Group(x.shape, x.dtype) for x in inputs))
-    results = run_to_new_arrays(plan, arrays, xp)
+    results = Namespace(xp).run_to_new_arrays(plan, arrays)
     assert {type(result) for result in results} == {type(arrays[0])}
     assert [np.from_dlpack(y).tolist() for y in results] == [y.tolist() for y in outputs]
     assert not np.shares_memory(np.from_dlpack(results[0]), np.from_dlpack(arrays[0]))
-    restored = run_to_new_arrays(plan.inverse, results, xp)
+    restored = Namespace(xp).run_to_new_arrays(plan.inverse, results)
     assert [np.from_dlpack(x).tolist() for x in restored] == [x.tolist() for x in inputs]
 
 

@@ -270,6 +270,7 @@ def test_other_processors_get_the_portable_engine():
 
 
 @pytest.mark.skipif(not os.path.exists("/sys/kernel/mm/transparent_hugepage"), reason="no THP")
+@on_linux
 @pytest.mark.parametrize("setting", "01")
 def test_numpys_switch_for_huge_pages(setting):
     code = """

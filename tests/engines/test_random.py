@@ -21,3 +21,9 @@ def test_portable_agrees_with_numpy(native_runs, rng):
     with rs.config(engine="array_api"):
         check_random_case(rng)
     assert not native_runs
+
+
+@settings(max_examples=60)
+@given(rng=seeds)
+def test_templates_are_reused_only_where_they_fit(isa, rng):
+    check_random_case(rng, calls=12)

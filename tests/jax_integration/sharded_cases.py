@@ -11,14 +11,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import restride as rs
-from tests.jax_integration.support import (
-    arrays,
-    assert_same,
-    compiled,
-    custom_calls,
-    run_on,
-    tiled,
-)
+from tests.jax_integration.support import arrays, assert_same, compiled, custom_calls, run_on, tiled
 
 PAIRS = {
     "transpose": (rs.transpose, jnp.transpose),

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental.layout import Format, Layout
-from restride_jax.lowering import KERNEL_FROM, MANY_OPERANDS
 
 import restride as rs
+from restride.native.tuning import JAX_KERNEL_FROM as KERNEL_FROM
+from restride.native.tuning import JAX_MANY_OPERANDS as MANY_OPERANDS
 from restride.plans.plan import Request
 from tests.jax_integration.support import (
     CASES,

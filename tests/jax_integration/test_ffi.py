@@ -1,17 +1,16 @@
 import gc
 import re
-import weakref
 from pathlib import Path
 
 import jax
 import jaxlib
 import numpy as np
 import pytest
+
+import restride as rs
 import restride_jax
 from restride_jax.ffi import abi, handler, target
 from restride_jax.ffi.description import TARGET, describe, parse
-
-import restride as rs
 from tests.jax_integration.support import arrays, assert_same, compiled
 
 HEADER = Path(jaxlib.__file__).parent / "include/xla/ffi/api/c_api.h"
@@ -48,16 +47,17 @@ def test_a_program_lives_as_long_as_its_executable():
 
     x, y, z = arrays((13, 17), (13, 18), (13, 19))
     executable = compile_transpose(x)
-    program = weakref.ref([*target._states.values()][-1][1])
+    address = [*target._states][-1]
+    program = target._states[address][1]
     compile_transpose(y)
-    assert program() is not None
+    assert target._states[address][1] is program
     assert_same(executable(x), x.T)
 
     del executable
     jax.clear_caches()
     gc.collect()
     compile_transpose(z)
-    assert program() is None
+    assert not any(held is program for _, held in target._states.values())
 
 
 def test_the_abi_is_that_of_jaxlibs_header():

@@ -15,8 +15,8 @@ from numpy.lib import format as npy_format
 import restride as rs
 from restride.cli import main
 from restride.files import npy
+from restride.files.convert import byte_count
 from restride.files.npy import NpyFile
-from restride.files.sizes import byte_count
 from restride.shapes.checks import abridge
 from tests.memory import leave_stale_memory
 from tests.processes import run_python
@@ -158,7 +158,7 @@ def test_bad_destinations(destination, message, capsys):
     assert message in refusal(capsys, destination=destination)
 
 
-@pytest.mark.parametrize("name", ["u8", "f16"])
+@pytest.mark.parametrize("name", ["u8", "u4"])
 def test_ambiguous_dtypes_are_not_guessed(name, capsys):
     with pytest.raises(SystemExit):
         main(["convert", "in.npy", "out.npy", "--dtype", name])

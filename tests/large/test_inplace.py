@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride.engines.native.program import Program
 from restride.inplace import swaps
 from restride.inplace import transpose as inplace
+from restride.native import engine as native
 from tests.processes import run_python
 
 
@@ -99,7 +99,7 @@ def test_large_arrays_within_the_scratch_bound(dims, axes, native_runs):
     with rs.config(threads=2):
         expected = rs.transpose(x, axes)
         rs.transpose_inplace(x.copy(), axes)  # Compiling has memory of its own.
-        inplace._shuffle.cache_clear()
+        inplace._hops.cache_clear()
         native_runs.clear()
         tracemalloc.start()
         result = rs.transpose_inplace(x, axes)
@@ -112,7 +112,7 @@ def test_large_arrays_within_the_scratch_bound(dims, axes, native_runs):
 
 @pytest.mark.usefixtures("tiny_scratch")
 @pytest.mark.parametrize("dims", [(13, 11, 7), (30, 30), (3, 401), (4, 5)], ids=str)
-def test_ctrl_c_at_any_line_of_the_shuffle(dims):
+def test_ctrl_c_at_any_line(dims):
     original = noise(dims)
     x = original.copy()
     rs.transpose_inplace(x.copy())
@@ -145,14 +145,14 @@ def test_ctrl_c_at_any_line_of_the_shuffle(dims):
 @pytest.mark.usefixtures("tiny_scratch")
 @pytest.mark.parametrize("dims", [(37, 29, 7), (60, 60)], ids=str)
 def test_kernels_that_stop_working(dims, monkeypatch):
-    x, calls, run = noise(dims), count(), Program.run
+    x, calls, run = noise(dims), count(), native.execute
 
     def failing(*arguments):
         if next(calls) > 20:
             raise MemoryError
         run(*arguments)
 
-    monkeypatch.setattr(Program, "run", failing)
+    monkeypatch.setattr(native, "execute", failing)
     with pytest.raises(MemoryError):
         rs.transpose_inplace(x)
     assert np.array_equal(x, noise(dims))

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride.adapters import maps, ndarray
-from restride.engines.moves import Strided
-from restride.engines.runs import blocks, runs
+from restride.memory.stores import InMemory
+from restride.moves.blocking import Box, blocks, spans
+from restride.moves.moves import Strided
 from restride.plans.operands import Group
+from tests.differential import tuned
 
 VALUES = np.random.default_rng(0).integers(0, 60000, (61, 47, 53), np.uint16)
 
@@ -15,15 +16,10 @@ VALUES = np.random.default_rng(0).integers(0, 60000, (61, 47, 53), np.uint16)
 @pytest.fixture
 def copied_blocks(monkeypatch):
     """The sizes of the blocks that are copied, with the largest made small."""
-    sizes, copy = [], ndarray.copy_block
-
-    def recording(source, destination):
-        sizes.append(source.size)
-        copy(source, destination)
-
-    monkeypatch.setattr(maps, "BLOCK", 20_000)
-    monkeypatch.setattr(ndarray, "copy_block", recording)
-    return sizes
+    sizes = []
+    monkeypatch.setattr(InMemory, "write", lambda _self, _box, block: sizes.append(block.size))
+    with tuned(MAP_BLOCK=20_000):
+        yield sizes
 
 
 @pytest.fixture
@@ -40,13 +36,13 @@ def test_maps_on_either_side_go_in_blocks(mapped, tmp_path, axes, view, copied_b
         result = rs.transpose(source[view], axes)
         assert type(result) is np.ndarray
         assert np.array_equal(result, expected)
-    for source in mapped, VALUES:
-        out = np.memmap(tmp_path / "out", "f4", "w+", offset=5004, shape=expected.shape, order="F")
+    for name, source in ("first", mapped), ("second", VALUES):
+        out = np.memmap(tmp_path / name, "f4", "w+", offset=5004, shape=expected.shape, order="F")
         assert rs.transpose(source[view], axes, out=out, dtype="f4") is out
         assert np.array_equal(out, expected)
     assert sum(copied_blocks) == 4 * expected.size
     assert max(copied_blocks) <= 10_000
-    assert len(native_runs) >= len(copied_blocks)
+    assert len(native_runs) == len(copied_blocks)
 
 
 def test_the_gaps_in_records_are_kept(tmp_path, copied_blocks):
@@ -69,6 +65,7 @@ def test_two_maps_of_one_file(mapped):
     assert np.array_equal(out, VALUES.T)
 
 
+@pytest.mark.skipif(not hasattr(mmap, "MADV_WILLNEED"), reason="needs madvise")
 def test_only_the_pages_of_a_block_are_requested():
     requests = []
 
@@ -78,16 +75,16 @@ def test_only_the_pages_of_a_block_are_requested():
 
     page = mmap.PAGESIZE
     rows = np.ndarray((4, 8 * page), "u1", Watched(-1, 32 * page))
-    maps._request_pages(rows[:0:-2, page + 5 : 2 * page])
+    InMemory(rows[:0:-2]).block(Box((0, page + 5), (2, page - 5)))
     assert requests == [(9 * page, page), (25 * page, page)]
 
 
 @pytest.mark.parametrize(
     "dims", [(40_000, 30_011), (1000, 1000, 1000), (3, 10**9), (10**9, 3), (2,) * 30], ids=str
 )
-def test_runs_are_long_on_both_sides(dims):
+def test_spans_are_long_on_both_sides(dims):
     items = Group(dims, np.dtype("f4"))
     sides = Strided.dense(items), Strided.dense(items, range(len(dims))[::-1])
     first = next(blocks(*sides, 1 << 25))
     assert 1 << 24 < np.prod(first.extents) <= 1 << 25
-    assert min(runs(side, first.extents).length for side in sides) >= 8192
+    assert min(spans(side, first.extents)[1] for side in sides) >= 8192

@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride.engines.fold import NeedsTemporaryError, fold
-from restride.engines.moves import OPERAND, Loop, Strided
-from restride.engines.portable.namespace import run_steps
-from restride.plans.cost import sample_positions, string_cost
+from restride.moves.fold import NeedsTemporaryError, fold
+from restride.moves.moves import OPERAND, Loop, Strided
 from restride.plans.fill import Fill
-from restride.plans.joins import Concat, Stack
+from restride.plans.joins import Concat, Stack, sample_positions, string_cost
 from restride.plans.operands import Group
 from restride.plans.relayouts import Relayout, pack_plan
-from restride.plans.splits import Divide
+from restride.plans.splits import SplitBy
 from restride.plans.transposes import Transpose
+from restride.portable.steps import Namespace
 from tests.memory import numbered
 from tests.processes import run_python
 
@@ -43,7 +42,7 @@ def test_a_million_like_operands_are_one_move():
 
 def test_tiles_that_nest_need_no_temporary_and_others_say_so():
     moves = moves_of(relayout_plan("f32[100,300]{1,0:T(8,128)}", "{0,1:T(16,16)}"))
-    assert sum(move.items for move in moves) == 112 * 304
+    assert sum(move.nbytes for move in moves) == 112 * 304 * 4
     with pytest.raises(NeedsTemporaryError):
         moves_of(relayout_plan("f32[30,30]{1,0:T(3,5)}", "{1,0:T(2,2)}"))
     plan = rs.plan_relayout("f32[30,30]{1,0:T(3,5)}", "{1,0:T(2,2)}")
@@ -56,7 +55,7 @@ def test_tiles_that_nest_need_no_temporary_and_others_say_so():
         Transpose((1, 2, 0)).plan((Group((2, 3, 4), F4),), F8),
         Concat(None).plan((Group((2, 3), F4, 2), Group((4,), F8)), F8),
         Stack(1, Fill(5)).plan((Group((2, 3), F8), Group((4, 1), F8))),
-        Divide(0, sizes=(1, 1, 3)).plan((Group((5, 2), F8),)),
+        SplitBy(0, sizes=(1, 1, 3)).plan((Group((5, 2), F8),)),
         relayout_plan("f32[3,5]{0,1:pad(4,7)fill(one)}", "{1,0:pad(5,5)fill(lowest)T(2,2)}"),
     ],
 )
@@ -66,9 +65,9 @@ def test_the_adjoint_is_the_transpose_of_the_tangent(plan):
         [rng.integers(-9, 9, g.dims).astype(g.dtype) for g in side for _ in range(g.repeat)]
         for side in (plan.inputs, plan.outputs)
     )
-    back = run_steps(plan.adjoint, y, np)
+    back = Namespace().run(plan.adjoint, y)
     assert [part.dtype for part in back] == [part.dtype for part in x]
-    assert sum(map(np.vdot, run_steps(plan.tangent, x, np), y)) == sum(map(np.vdot, x, back))
+    assert sum(map(np.vdot, Namespace().run(plan.tangent, x), y)) == sum(map(np.vdot, x, back))
 
 
 def test_bytes_refuse_to_be_differentiated():

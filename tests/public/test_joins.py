@@ -36,7 +36,7 @@ def test_many_operands_of_many_lengths(native_runs, axis, count):
         shape[axis] = length
     arrays = [numbered(shape) + number for number, shape in enumerate(shapes)]
     assert same_bytes(rs.concat(arrays, axis), np.concatenate(arrays, axis))
-    assert [len(program.schedules) for program in native_runs] == [1]
+    assert [run.kernels for run in native_runs] == [["pieces"]]
 
 
 def test_many_operands_of_many_lengths_take_a_cast():
@@ -71,7 +71,7 @@ def test_many_sequences_are_padded(native_runs):
     rows = [numbered((length % 13, 2)) for length in range(500)]
     expected = [np.pad(row, [(0, 12 - len(row)), (0, 0)], constant_values=-1) for row in rows]
     assert same_bytes(rs.stack(rows, pad=-1), np.stack(expected))
-    assert len(native_runs) == 1
+    assert [run.kernels for run in native_runs] == [["padded"]]
 
 
 @pytest.mark.parametrize(

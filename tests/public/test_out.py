@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 
 import restride as rs
-from restride.adapters import mappings
+from restride.memory import mapped
 from tests.memory import numbered
 
 
@@ -123,7 +123,7 @@ def test_outs_are_refused_exactly_when_two_share_a_byte(seed):
 
 @pytest.mark.parametrize("kind", [bytearray, lambda size: memoryview(array("B", bytes(size)))])
 def test_borrowed_memory_needs_no_temporary_without_proc(monkeypatch, kind):
-    monkeypatch.setattr(mappings, "_MAPS", "absent")
+    monkeypatch.setattr(mapped, "_MAPS", "absent")
     x, out = (np.frombuffer(kind(4_000_000), "f4").reshape(1000, 1000) for _ in range(2))
     x[...] = numbered(x.shape)
     for _ in range(2):
@@ -137,7 +137,7 @@ def test_borrowed_memory_needs_no_temporary_without_proc(monkeypatch, kind):
 
 
 def test_two_maps_of_one_file_are_safe_without_proc(monkeypatch, tmp_path):
-    monkeypatch.setattr(mappings, "_MAPS", "absent")
+    monkeypatch.setattr(mapped, "_MAPS", "absent")
     np.save(tmp_path / "x.npy", x := numbered((600, 600)))
     source, out = (np.from_dlpack(np.load(tmp_path / "x.npy", mmap_mode="r+")) for _ in range(2))
     rs.transpose(source, out=np.load(tmp_path / "x.npy", mmap_mode="r+"))

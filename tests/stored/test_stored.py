@@ -88,8 +88,9 @@ def test_exported_torch_program(native_runs):
 
 def test_serialized_jax_executable():
     jax = pytest.importorskip("jax")
-    import restride_jax
     from jax.experimental.serialize_executable import deserialize_and_load
+
+    import restride_jax
 
     path = V1 / f"jax-{jax.__version__}.executable"
     if not path.exists() or (sys.platform, platform.machine()) != ("linux", "x86_64"):

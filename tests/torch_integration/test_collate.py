@@ -3,11 +3,12 @@ from collections import namedtuple
 import numpy as np
 import pytest
 import torch
-from restride_torch import collate
 from torch.testing import assert_close
 from torch.utils.data import DataLoader, default_collate
 
 import restride as rs
+from restride_torch import collate
+from tests.native_runs import recorded
 from tests.processes import run_python
 
 Pair = namedtuple("Pair", "image label")
@@ -39,11 +40,8 @@ def test_odd_batches_are_left_to_torch():
 
 
 def collate_and_report(batch):
-    from restride.engines.native.program import Program
-
     with pytest.MonkeyPatch.context() as patch, rs.config(threads=2):
-        runs, run = [], Program.run
-        patch.setattr(Program, "run", lambda *arguments: runs.append(run(*arguments)))
+        runs = recorded(patch)
         result = collate(batch)
     return result, result.is_shared(), len(runs)
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-import restride_torch
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 import restride as rs
+import restride_torch
 from tests.processes import run_python
 from tests.torch_integration.expressions import ALL_PAIRS, sample
 

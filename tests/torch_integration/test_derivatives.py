@@ -1,11 +1,11 @@
 import pytest
-import restride_torch  # noqa: F401
 import torch
 from torch.autograd import forward_ad
 from torch.func import grad, jacfwd, jvp, vmap
 from torch.testing import assert_close
 
 import restride as rs
+import restride_torch  # noqa: F401
 from tests.torch_integration.expressions import COMPLEX_PAIR, PAIRS, sample
 
 pytestmark = pytest.mark.filterwarnings("error:Casting complex", "ignore:`torch.jit")

@@ -2,12 +2,12 @@ import io
 
 import numpy as np
 import pytest
-import restride_torch
 import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import restride as rs
+import restride_torch
 from tests.torch_integration.expressions import ALL_PAIRS, COMPLEX_PAIR, PAIRS, sample
 
 DTYPES = sorted(

@@ -4,12 +4,16 @@ import sys
 
 import pytest
 import torch
-from restride_torch import private
-from restride_torch.host import HOST
 from torch.autograd import forward_ad
 from torch.utils.flop_counter import FlopCounterMode
 
 import restride as rs
+from restride.moves.moves import memory_of
+from restride.native.layouts import Reader
+from restride_torch import private
+from restride_torch.dtypes import numpy_dtype
+from restride_torch.generated import openmp_launcher, read_tensors
+from restride_torch.memory import as_array, is_plain
 from tests.processes import run_python
 
 
@@ -64,17 +68,27 @@ def test_dynamo_takes_the_stand_in():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere restride keeps to its own pool")
 @pytest.mark.usefixtures("three_threads")
-def test_kernels_run_on_the_threads_of_torch(native_runs, monkeypatch):
+def test_kernels_run_on_the_threads_of_torch(native_runs):
     x = torch.randn(1024, 1024)
-    assert HOST.threads() == 3
-    assert HOST.launcher()
-    assert torch.equal(rs.transpose(x), x.T)
-    calls = []
-    monkeypatch.setattr(native_runs[0], "_run", lambda *arguments: calls.append(arguments[-2:]))
-    rs.transpose(x)
-    assert calls == [(3, HOST.launcher())]
-    with rs.config(threads=2):
-        assert (HOST.threads(), HOST.launcher()) == (2, None)
+    for threads in None, None, 2:
+        with rs.config(threads=threads):
+            assert torch.equal(rs.transpose(x), x.T)
+    assert [(run.threads, run.launcher == openmp_launcher()) for run in native_runs[1:]] == [
+        (3, True),
+        (2, False),
+    ]
+
+
+def test_dlpack_describes_tensors_rightly():
+    x = torch.ones(4, 6, dtype=torch.complex64, requires_grad=True)
+    tensors = x, x + 1, x[1:, ::2].T, x.real, x[0, 0], x.detach().view(torch.uint8), x[:0]
+    addresses, layouts, dtypes, _ = read_tensors(tensors)
+    assert Reader(addresses).words(6) == tuple(map(torch.Tensor.data_ptr, tensors[:6]))
+    groups = Reader(layouts).groups([*map(numpy_dtype, dtypes)])
+    assert groups[:5] == memory_of(map(as_array, tensors[:6]))
+    for odd in x.conj(), x.conj().imag, x.to("meta"), x.to_sparse(), torch._efficientzerotensor(3):
+        assert read_tensors((x, odd)) is None
+        assert not is_plain(odd)
 
 
 def test_every_private_name_is_there():

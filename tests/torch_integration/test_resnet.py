@@ -1,11 +1,13 @@
 """A trained model gives the same logits and input gradients when restride feeds it."""
 
 import pytest
-import restride_torch
 import torch
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.data import DataLoader
+
+import restride_torch
+from tests.downloads import downloaded
 
 
 class Block(nn.Module):
@@ -39,12 +41,8 @@ class ResNet18(nn.Module):
 
 @pytest.fixture(scope="module")
 def model():
-    hub = pytest.importorskip("huggingface_hub")
     safetensors = pytest.importorskip("safetensors.torch")
-    try:
-        path = hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
-    except Exception as error:  # The hub's client raises the errors of several libraries.
-        pytest.skip(f"the checkpoint cannot be fetched: {error}")
+    path = downloaded("timm/resnet18.a1_in1k", "model.safetensors")
     model = ResNet18()
     model.load_state_dict(safetensors.load_file(path))
     return model.eval().requires_grad_(False).to(memory_format=torch.channels_last)

@@ -7,10 +7,7 @@ from typing import Any
 
 import jax
 
-from restride.engines.binding import native_engine
-from restride.forking import NO_FORK, import_late
-from restride.plans.plan import Plan
-from restride.settings import Settings
+from restride.extension import NO_FORK, Plan, Settings, engine_for, import_late
 from restride_jax.ffi.description import TARGET, describe
 
 
@@ -28,7 +25,7 @@ def register() -> bool:
 
 @cache
 def _register_once() -> bool:
-    if native_engine() is None:
+    if engine_for(Settings()) is None:
         return False
     try:
         import_late("restride_jax.ffi.target").register()

@@ -8,12 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from restride.plans.encodings import PackBits, UnpackBits
-from restride.plans.fill import Fill
-from restride.plans.operands import DType, Group, Operands
-from restride.plans.plan import Plan
-from restride.plans.steps import Cast, Join, Pad, Permute, Reshape, Slice, Split, Step
-from restride.settings import Settings
+from restride.extension import DType, Fill, Group, Operands, Plan, Settings, encodings, steps
 
 TARGET = "restride_move_v1"
 
@@ -35,50 +30,50 @@ def parse(description: str) -> tuple[Plan, Settings]:
     return plan, Settings(fields["threads"], "native", fields["isa"])
 
 
-def _step_fields(step: Step, inputs: Operands) -> tuple[Any, ...]:
+def _step_fields(step: steps.Step, inputs: Operands) -> tuple[Any, ...]:
     match step:
-        case Permute(axes):
+        case steps.Permute(axes):
             return "permute", axes
-        case Reshape(shapes):
+        case steps.Reshape(shapes):
             return "reshape", shapes
-        case Slice(shapes):
+        case steps.Slice(shapes):
             return "slice", shapes
-        case Pad(shapes, fill):
+        case steps.Pad(shapes, fill):
             dtype = inputs[0].dtype
             return "pad", shapes, dtype.name, fill.item(dtype).tobytes().hex()
-        case Join(axis, group_counts):
+        case steps.Join(axis, group_counts):
             return "join", axis, group_counts
-        case Split(axis, pieces):
+        case steps.Split(axis, pieces):
             return "split", axis, pieces
-        case Cast(dtypes):
+        case steps.Cast(dtypes):
             return "cast", [dtype.name for dtype in dtypes]
-        case PackBits(bits):
+        case encodings.PackBits(bits):
             return "pack_bits", bits
-        case UnpackBits(bits, dtype):
+        case encodings.UnpackBits(bits, dtype):
             return "unpack_bits", bits, dtype.name
     raise TypeError(f"the step '{step}' has no stored form")
 
 
-def _step(fields: tuple[Any, ...]) -> Step:
+def _step(fields: tuple[Any, ...]) -> steps.Step:
     match fields:
         case "permute", axes:
-            return Permute(axes)
+            return steps.Permute(axes)
         case "reshape", shapes:
-            return Reshape(shapes)
+            return steps.Reshape(shapes)
         case "slice", shapes:
-            return Slice(shapes)
+            return steps.Slice(shapes)
         case "pad", shapes, name, item:
-            return Pad(shapes, _fill(np.dtype(name), item))
+            return steps.Pad(shapes, _fill(np.dtype(name), item))
         case "join", axis, group_counts:
-            return Join(axis, group_counts)
+            return steps.Join(axis, group_counts)
         case "split", axis, pieces:
-            return Split(axis, pieces)
+            return steps.Split(axis, pieces)
         case "cast", names:
-            return Cast(tuple(map(np.dtype, names)))
+            return steps.Cast(tuple(map(np.dtype, names)))
         case "pack_bits", bits:
-            return PackBits(bits)
+            return encodings.PackBits(bits)
         case "unpack_bits", bits, name:
-            return UnpackBits(bits, np.dtype(name))
+            return encodings.UnpackBits(bits, np.dtype(name))
     raise ValueError(f"unknown step {fields}; compile again with this version of restride")
 
 

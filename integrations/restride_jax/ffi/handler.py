@@ -4,25 +4,22 @@ import ctypes
 import sys
 from typing import NamedTuple
 
-from restride.engines.native.compiler import compiled, immortal
-from restride.engines.native.ir import (
-    VOID,
+from restride.extension import codegen as ir
+from restride.extension.codegen import (
     WORD_BYTES,
     Function,
-    Number,
     Record,
     Value,
     Words,
+    c_call,
+    compiled,
     size_of,
 )
-from restride.engines.native.runtime.allocator import advise_huge_pages
-from restride.engines.native.runtime.job import new_job, work
-from restride.engines.native.runtime.symbols import c_call
 from restride_jax.ffi import abi
 
 _LOW_HALF = 0xFFFFFFFF
 _CLOSED = -(1 << 62)
-_NO_MEMORY = immortal(ctypes.create_string_buffer(b"restride could not allocate scratch memory"))
+_NO_MEMORY = ir.immortal(ctypes.create_string_buffer(b"restride could not allocate scratch memory"))
 
 
 class State(NamedTuple):
@@ -36,12 +33,12 @@ class State(NamedTuple):
 
 
 class _Invitation(NamedTuple):
-    """An offer to XLA's threads to join a job. It outlives the call, as they may come late."""
+    """An offer to XLA's threads to join an execution. It outlives the call, as they may come late."""
 
-    job: int
+    execution: int
     references: int
     entered: int
-    """Negative once the job is over."""
+    """Negative once the execution is over."""
     finished: int
 
 
@@ -98,17 +95,17 @@ def _execute(k: Function, frame: Record, api: Record, state: Record) -> None:
     for index in k.range(0, frame.rets_size):
         data = Record(abi.Buffer, Words(frame.rets)[index]).data
         operands[1 + frame.args_size + index] = data
-        advise_huge_pages(k, data, Words(state.address + size_of(State))[index])
+        ir.advise_huge_pages(k, data, Words(state.address + size_of(State))[index])
 
     threads = _thread_count(k, frame, api, state)
-    job = new_job(k, state.program, operands.address, threads)
-    invitation.job, invitation.references = job.address, threads
+    execution = ir.new_execution(k, state.program, operands.address, threads)
+    invitation.execution, invitation.references = execution.address, threads
     invitation.entered = invitation.finished = 0
     for _ in k.range(1, threads):
         task = frame.ctx, compiled(assist), invitation.address
         with k.when(_failed(k, api, api.thread_pool_schedule, *task)):
             _drop(k, invitation)
-    k.call(compiled(work), job.address)
+    k.call(compiled(ir.work), execution.address)
 
     # Tasks that have not started may be queued behind this very call, so they are not awaited.
     helpers = k.atomic("xchg", invitation.address_of("entered"), _CLOSED)
@@ -116,14 +113,14 @@ def _execute(k: Function, frame: Record, api: Record, state: Record) -> None:
         if sys.platform != "win32":
             c_call(k, "sched_yield")
     _drop(k, invitation)
-    with k.when(job.finished == 0):
+    with k.when(execution.finished == 0):
         fail()
 
 
 def assist(k: Function, address: Value) -> None:
     invitation = Record(_Invitation, address)
     with k.when(k.atomic("add", invitation.address_of("entered"), 1) >= 0):
-        k.call(compiled(work), invitation.job)
+        k.call(compiled(ir.work), invitation.execution)
         k.atomic("add", invitation.address_of("finished"), 1)
     _drop(k, invitation)
 
@@ -141,15 +138,15 @@ def _thread_count(k: Function, frame: Record, api: Record, state: Record) -> Val
     return k.maximum(k.minimum(pool[0], state.threads), 1)
 
 
-def _failed(k: Function, api: Record, function: Value, *fields: Number) -> Value:
+def _failed(k: Function, api: Record, function: Value, *fields: ir.Number) -> Value:
     """Call one of XLA's functions that we can do without, and discard its error."""
     error = k.call(function, _arguments(k, *fields))
     with k.when(error != 0):
-        k.call(api.error_destroy, _arguments(k, error), returns=VOID)
+        k.call(api.error_destroy, _arguments(k, error), returns=ir.VOID)
     return error != 0
 
 
-def _arguments(k: Function, *fields: Number) -> Value:
+def _arguments(k: Function, *fields: ir.Number) -> Value:
     """Each of XLA's functions takes one struct: its size, no extensions, and then `fields`."""
     size = (2 + len(fields)) * WORD_BYTES
     words = Words(k.stack(size))

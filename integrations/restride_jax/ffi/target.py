@@ -9,12 +9,8 @@ from typing import Any
 
 import jax
 
-from restride.engines.binding import bind
-from restride.engines.native.compiler import compiled, immortal
-from restride.engines.native.ir import size_of
-from restride.engines.native.program import Program
-from restride.plans.operands import one_by_one
-from restride_jax.buffers import buffers_of
+from restride.extension import dense_program, one_by_one, tuning
+from restride.extension.codegen import compiled, immortal, size_of
 from restride_jax.ffi import abi, handler
 from restride_jax.ffi.description import TARGET, parse
 
@@ -41,11 +37,9 @@ def register() -> None:
 
 
 @lru_cache(maxsize=16)
-def program_for(description: str) -> Program | None:
+def program_for(description: str) -> tuple[bytearray, object] | None:
     """The cache carries a program from lowering to the compilation that follows."""
-    plan, settings = parse(description)
-    moves = bind(plan, *buffers_of(plan), settings)
-    return moves if isinstance(moves, Program) else None
+    return dense_program(*parse(description))
 
 
 def _new_state(text: int, length: int) -> int:
@@ -61,15 +55,15 @@ def _new_state(text: int, length: int) -> int:
     return ctypes.addressof(words)
 
 
-def _load(description: str) -> tuple[Sequence[int], Program]:
+def _load(description: str) -> tuple[Sequence[int], object]:
     plan, settings = parse(description)
     program = program_for(description)
     if program is None:
         raise ValueError("this processor lacks one of the plan's casts; compile again here")
-    threads = min(program.most_threads, settings.threads or 1)
-    code = _address_in(ctypes.c_char_p(program.code))
-    state = handler.State(released=0, program=code, threads=threads, error=0)
-    return [*state, *(result.nbytes for result in one_by_one(plan.outputs))], program
+    sizes = [result.nbytes for result in one_by_one(plan.outputs)]
+    threads = max(1, min(sum(sizes) // tuning.THREAD_FROM, settings.threads or 1))
+    code = ctypes.addressof(ctypes.c_char.from_buffer(program[0]))
+    return [*handler.State(released=0, program=code, threads=threads, error=0), *sizes], program
 
 
 def _free_released() -> None:

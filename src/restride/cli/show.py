@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import restride as rs
-from restride.adapters.allocation import empty_in_order
 from restride.cli.arguments import integers
+from restride.memory.allocation import empty
 from restride.plans.relayouts import layout_of, packing_of
 from restride.shapes import Shape, as_array_shape, as_shape
 from restride.shapes.pictures import draw_svg, draw_text
@@ -60,6 +60,6 @@ def _plan(shape: Shape, axes: tuple[int, ...] | None, target: str | None) -> tup
         or layout.element_bits
     ):
         raise ValueError(f"no strided array has the layout {layout}; use --to for its buffer")
-    example = empty_in_order(np.empty, layout.major_to_minor, shape.dims, shape.element_type.dtype)
+    example = empty(shape.dims, shape.element_type.dtype, 0, layout.major_to_minor)
     result = shape.with_layout(rs.Layout.from_major_to_minor([i % shape.rank for i in axes or ()]))
     return plan.explain(example), result

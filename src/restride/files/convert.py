@@ -1,35 +1,30 @@
 """Rewrite a `.npy` file within a memory budget."""
 
 import os
-from collections.abc import Callable
+import re
 from contextlib import ExitStack
-from functools import partial
-from itertools import cycle
 from math import prod
-from operator import add
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from restride.adapters.ndarray import copy_block
-from restride.engines.moves import major_to_minor
-from restride.engines.runs import blocks
+from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.files.atomic import whole_or_absent
-from restride.files.npy import Buffer, NpyFile, check_storable, create_npy, open_npy
-from restride.files.sizes import byte_count
-from restride.forking import import_late
-from restride.grids import Box, grid, long_runs
+from restride.files.npy import NpyFile, check_storable, create_npy, open_npy
+from restride.memory.stores import copy_in_blocks
+from restride.moves.blocking import Box
 from restride.plans.axes import AxesLike, inverse_permutation
-from restride.plans.casting import Casting, check_casts, common_dtype
+from restride.plans.casting import Casting
 from restride.plans.operands import Dims, DType, Group
-from restride.plans.transposes import Transpose
+from restride.plans.transposes import Copy, Transpose
 from restride.plans.values import first_misfit
 from restride.settings import config
 from restride.shapes.checks import abridge
-from restride.threads import Team
+from restride.threads import import_late
 
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 DEFAULT_MEMORY = "256MB"
 LEAST_MEMORY = 1000
 """A smaller budget is a number whose unit was forgotten."""
@@ -75,11 +70,10 @@ def convert(
         _check_destination(destination, old)
         rank = len(old.layout.dims)
         axes = tuple(range(rank)) if axes is None else Transpose.of(axes).permutation(rank)
-        old = old.transposed(axes)
+        old.transpose(axes)
         items = Group(old.layout.dims, old.layout.dtype)
-        dtype = items.dtype if dtype is None else common_dtype((items,), dtype)
+        dtype = Copy().numpy_plan((items,), dtype, casting).outputs[0].dtype
         check_storable(dtype)
-        check_casts((items,), dtype, casting)
         if casting != "unsafe":
             _refuse_numbers_as_text(items.dtype, dtype)
         if budget < (least := max(LEAST_MEMORY, items.dtype.itemsize + 2 * dtype.itemsize)):
@@ -125,52 +119,42 @@ def _refuse_numbers_as_text(old: DType, new: DType) -> None:
 def _copy_items(
     old: NpyFile, new: NpyFile, budget: int, progress: bool | None, checked_axes: Dims | None
 ) -> None:
-    """One block is assembled while the one before it is written.
-
-    With `checked_axes`, those by which `old` was transposed, a value that does not fit is an error.
-    """
+    """With `checked_axes`, those by which `old` was transposed, a value that does not fit raises."""
     old_size, new_size = old.layout.dtype.itemsize, new.layout.dtype.itemsize
     count = prod(old.layout.dims)
     # A cast that NumPy runs, or that is checked, makes temporaries of the slab.
     slab_size = 2 * (old_size + new_size)
     slab_items = max(1, min(SLAB // old_size, budget // (8 * slab_size), count))
-    incoming = np.empty(slab_items * old_size, np.uint8)
     enough = max(count // FEWEST_BLOCKS, SMALLEST_BLOCK // new_size, 1)
     most_items = min(max(1, (budget - slab_items * slab_size) // (2 * new_size)), enough, count)
+    old.buffers = [np.empty(slab_items * old_size, np.uint8)]
     # Zeroed, because a cast skips a record's gaps, which must not show stale memory.
-    buffers = cycle([np.zeros(most_items * new_size, np.uint8) for _ in range(2)])
+    new.buffers = [np.zeros(most_items * new_size, np.uint8) for _ in range(2)]
 
-    with import_late("tqdm").tqdm(
-        total=new.layout.nbytes,
-        unit="B",
-        unit_scale=True,
-        disable=None if progress is None else not progress,
-    ) as bar:
-        write: Callable[[], object] = tuple
-        for box, outgoing in zip(blocks(old.layout, new.layout, most_items), buffers, strict=False):
-            block = new.block_in(outgoing, box)
-            Team(partial(_read_block, old, box, incoming, block, checked_axes), write).run()
-            write = partial(new.write, box, outgoing)
-            bar.update(block.nbytes)
-        write()
-
-
-def _read_block(
-    old: NpyFile, box: Box, incoming: Buffer, block: NDArray[Any], checked_axes: Dims | None
-) -> None:
-    """In slabs, which are rearranged while they are in the cache."""
-    order = major_to_minor(old.layout.strides)
-    extents = long_runs(box.extents, [(order, 1)], incoming.size // old.layout.dtype.itemsize)
-    for part in grid(box.extents, extents, order):
-        slab = Box(tuple(map(add, box.corner, part.corner)), part.extents)
-        old.read(slab, incoming)
-        values = old.block_in(incoming, slab)
-        if checked_axes is not None and (misfit := first_misfit(values, block.dtype)) is not None:
-            place = [slab.corner[axis] + misfit[axis] for axis in inverse_permutation(checked_axes)]
+    def copy(slab: Box, values: NDArray[Any], place: NDArray[Any]) -> None:
+        if checked_axes is not None and (misfit := first_misfit(values, place.dtype)) is not None:
+            index = [slab.corner[axis] + misfit[axis] for axis in inverse_permutation(checked_axes)]
             raise ValueError(
-                f"{old.path} holds {abridge(values[misfit])} at index {tuple(place)}, which does "
-                f"not fit {block.dtype}; choose a wider dtype, or pass casting='unsafe' to allow it"
+                f"{old.path} holds {abridge(values[misfit])} at index {tuple(index)}, which does "
+                f"not fit {place.dtype}; choose a wider dtype, or pass casting='unsafe' to allow it"
             )
-        # Writing takes longer than all this, so it must not have to share its CPU.
-        with config(threads=1):
-            copy_block(values, block[part.slices] if block.ndim else block)
+        NUMPY.inner(Copy(), (values,), (place,))
+        bar.update(place.nbytes)
+
+    hidden = None if progress is None else not progress
+    bar = import_late("tqdm").tqdm(
+        total=new.layout.nbytes, unit="B", unit_scale=True, disable=hidden
+    )
+    with bar, config(threads=1):  # Writing takes longest, so it must not have to share its CPU.
+        copy_in_blocks(old, new, most_items, copy)
+
+
+def byte_count(size: float | str) -> int:
+    """`256MB` and `256M` count in thousands, and `256MiB` in 1024s."""
+    if not isinstance(size, str):
+        return int(size)
+    if not (match := _SIZE.fullmatch(size.strip())):
+        raise ValueError(f"expected a size such as 256MB or 1.5GiB, got {size!r}")
+    number, prefix, binary = match.groups()
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)

@@ -1,5 +1,5 @@
 """Permute the axes of an array within its own memory.
 
-A shuffle is a list of hops, each of which copies live bytes into memory that holds none.
+The work is a list of hops, each of which copies live bytes into memory that holds none.
 `swaps` and `slabs` plan the hops, and `hops` runs them or takes them back.
 """

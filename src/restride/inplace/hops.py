@@ -1,55 +1,75 @@
-"""Run a shuffle so that it either completes or leaves the original bytes.
+"""Run hops so that they either complete or leave the original bytes.
 
 A hop never harms its source, and its destination holds nothing of value. So a hop that was cut
 short can be ignored, and the ones before it can be taken back by copying them the other way.
 """
 
-from collections.abc import Sequence
+import ctypes
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from restride.adapters.allocation import empty_bytes
-from restride.engines.binding import pass_for
-from restride.engines.moves import Loop, Move
-from restride.engines.passes import Host, Pass
-from restride.inplace.spans import Spans
-from restride.settings import Settings
+from restride.dispatch.on_views import Runner, runner_for
+from restride.memory.allocation import empty
+from restride.moves.moves import Loop, Move
+from restride.native import engine_for
+from restride.plans.encodings import BYTES
+from restride.settings import Host, Settings
 from restride.threads import Team
 
 SCRATCH = 1 << 62
 """Places are offsets into the array, or this plus an offset into the scratch."""
+LONGEST_SPAN = 1 << 20
+"""Longer ones are cut, so that threads can share them."""
 
-Cargo = tuple[Move, ...] | Spans
+Spans = NDArray[np.int64]
+"""Rows of source offset, destination offset and length. No two ranges overlap."""
+
+
+def spans_of(spans: Iterable[tuple[int, int, int]]) -> Spans:
+    rows = [
+        (source + start, destination + start, min(LONGEST_SPAN, length - start))
+        for source, destination, length in spans
+        for start in range(0, length, LONGEST_SPAN)
+    ]
+    return np.array(rows, np.int64).reshape(-1, 3)
 
 
 class Hop(NamedTuple):
-    cargo: Cargo
+    copies: tuple[Move, ...] | Spans
     source: int
     destination: int
 
     def backwards(self) -> "Hop":
-        cargo = self.cargo
-        cargo = cargo.backwards() if isinstance(cargo, Spans) else tuple(map(_backwards, cargo))
-        return Hop(cargo, self.destination, self.source)
+        old = self.copies
+        new = tuple(map(_backwards, old)) if isinstance(old, tuple) else old.take([1, 0, 2], axis=1)
+        return Hop(new, self.destination, self.source)
+
+    def runner(self, settings: Settings) -> Runner:
+        if isinstance(self.copies, tuple):
+            return _runner_for(self.copies, settings)
+        engine = engine_for(settings)
+        return partial(engine.copy_spans if engine else _copy_spans, self.copies)
 
 
-class Shuffle:
-    """Hops with their kernels compiled, so that running them needs nothing but the scratch."""
+class Hops:
+    """With their kernels compiled, so that running them needs nothing but the scratch."""
 
-    def __init__(self, hops: Sequence[Hop], scratch_bytes: int, settings: Settings) -> None:
-        self.hops, self.scratch_bytes = hops, scratch_bytes
-        self._passes = [_pass_for(hop.cargo, settings) for hop in hops]
+    def __init__(self, hops: Iterable[Hop], scratch_bytes: int, settings: Settings) -> None:
+        self._hops = [(hop, hop.runner(settings)) for hop in hops]
+        self._scratch_bytes = scratch_bytes
 
     def run(self, address: int, host: Host) -> None:
-        memory = _Memory(address, empty_bytes(self.scratch_bytes))
+        scratch = empty((self._scratch_bytes,), BYTES, self._scratch_bytes)
+        origins = address, scratch.ctypes.data - SCRATCH
         done: list[Hop] = []
-        undoing = Team(partial(memory.take_back, done))
+        undoing = Team(partial(_take_back, done, origins))
         try:
-            for hop, carrier in zip(self.hops, self._passes, strict=True):
-                memory.carry(hop, carrier, host)
+            for hop, runner in self._hops:
+                runner(_addresses(hop, origins), host)
                 done.append(hop)
         except BaseException:
             # Signal handlers run on entering a Python function, so none may be called first.
@@ -60,29 +80,24 @@ class Shuffle:
             raise
 
 
-class _Memory:
-    def __init__(self, address: int, scratch: NDArray[np.uint8]) -> None:
-        self._scratch = scratch
-        self._origins = address, scratch.ctypes.data - SCRATCH
-
-    def carry(self, hop: Hop, carrier: Pass, host: Host) -> None:
-        source = hop.source + self._origins[hop.source >= SCRATCH]
-        destination = hop.destination + self._origins[hop.destination >= SCRATCH]
-        carrier.run((source,), (destination,), host)
-
-    def take_back(self, hops: list[Hop]) -> None:
-        """Without LLVM, which may be what failed, or whose lock an interrupt may have left held."""
-        for hop in map(Hop.backwards, reversed(hops)):
-            self.carry(hop, _pass_for(hop.cargo, Settings(engine="array_api")), Host())
+def _addresses(hop: Hop, origins: Sequence[int]) -> tuple[int, ...]:
+    return tuple([place + origins[place >= SCRATCH] for place in (hop.source, hop.destination)])
 
 
-def _pass_for(cargo: Cargo, settings: Settings) -> Pass:
-    return cargo.bind(settings) if isinstance(cargo, Spans) else _pass_for_moves(cargo, settings)
+def _take_back(hops: list[Hop], origins: Sequence[int]) -> None:
+    """Without LLVM, which may be what failed, or whose lock an interrupt may have left held."""
+    for hop in map(Hop.backwards, reversed(hops)):
+        hop.runner(Settings(engine="array_api"))(_addresses(hop, origins), Host())
 
 
 @lru_cache(maxsize=128)
-def _pass_for_moves(moves: tuple[Move, ...], settings: Settings) -> Pass:
-    return pass_for(list(moves), 1, 1, settings)
+def _runner_for(moves: tuple[Move, ...], settings: Settings) -> Runner:
+    return runner_for(list(moves), 1, settings)
+
+
+def _copy_spans(spans: Spans, addresses: tuple[Any, ...], _host: Host) -> None:
+    for source, destination, length in spans.tolist():
+        ctypes.memmove(addresses[1] + destination, addresses[0] + source, length)
 
 
 def _backwards(move: Move) -> Move:

@@ -1,4 +1,4 @@
-"""What a shuffle has to do, in its simplest terms."""
+"""What an in-place transpose has to do, in its simplest terms."""
 
 from collections.abc import Sequence
 from math import gcd, prod
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restride.engines.moves import Loop, Move, Strided, merged
+from restride.moves.moves import Loop, Move, Operation, Strided, merged
 from restride.plans.operands import Dims, DType, Group
 
 WIDEST_ITEM = 16
@@ -52,4 +52,4 @@ class Permutation(NamedTuple):
     def move(self, extents: Dims, source: Dims, destination: Dims) -> Move:
         """Carries a box from one set of strides to another."""
         loops = merged(list(map(Loop, extents, source, destination)))
-        return Move(loops, 0, 0, self.item, self.item)
+        return Move(loops, 0, 0, Operation.copy(self.item))

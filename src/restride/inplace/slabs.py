@@ -1,4 +1,4 @@
-"""Shuffles of any shape, in at most four copies of each byte.
+"""Hops for any shape, in at most four copies of each byte.
 
 A slab is a stretch of memory that fits the scratch and is a box of indices. The array is cut into
 old slabs as it lies, and into new slabs as it will lie; a piece is what one of each have in
@@ -6,7 +6,7 @@ common. Like the row and column passes of Catanzaro, Keller and Garland (2014), 
 within one kind of slab. But slabs are thick, so pieces are long and their sizes need no common
 factor:
 
-1. Each old slab is sorted, so that every piece is one run of bytes.
+1. Each old slab is sorted, so that every piece is one span of bytes.
 2. For each new slab in turn, its pieces are gathered in the scratch, the bytes that are in its
    way move to the holes which that leaves, and it is written to its place.
 """
@@ -16,11 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restride.engines.moves import Move
-from restride.grids import Box, grid
-from restride.inplace.hops import SCRATCH, Hop
+from restride.inplace.hops import SCRATCH, Hop, Spans, spans_of
 from restride.inplace.permutation import Permutation
-from restride.inplace.spans import Spans
+from restride.moves.blocking import Box, grid
+from restride.moves.moves import Move
 from restride.plans.axes import with_size
 from restride.plans.operands import Dims
 
@@ -61,7 +60,7 @@ def slab_hops(permutation: Permutation, capacity: int) -> Iterator[Hop]:
         start = box.offset(permutation.new_strides)
         stop = start + permutation.bytes_in(box.extents)
         own = [fragment for fragment in fragments if fragment.slab == number]
-        yield Hop(Spans.of((f.place, f.gathered_at, f.length) for f in own), 0, SCRATCH)
+        yield Hop(spans_of((f.place, f.gathered_at, f.length) for f in own), 0, SCRATCH)
         others = [fragment for fragment in fragments if fragment.slab != number]
         fragments, evictions = _evict(others, own, stop)
         yield Hop(evictions, 0, 0)
@@ -85,7 +84,7 @@ def _sort_old_slabs(permutation: Permutation, old: _Slabs, order: Dims) -> Itera
         move = permutation.move(box.extents, strides, permutation.strides(box.extents, order))
         start = box.offset(strides)
         yield Hop((move,), start, start - shift if start else SCRATCH)
-    yield Hop(Spans.of([(0, 0, shift)]), SCRATCH, permutation.nbytes - shift)
+    yield Hop(spans_of([(0, 0, shift)]), SCRATCH, permutation.nbytes - shift)
 
 
 def _pieces(permutation: Permutation, old: _Slabs, new: _Slabs, shift: int) -> list[_Fragment]:
@@ -114,7 +113,7 @@ def _evict(
         fragment, hole = _take(in_the_way, length), _take(holes, length)
         spans.append((fragment.place, hole.place, length))
         settled.append(_Fragment(fragment.slab, fragment.gathered_at, hole.place, length))
-    return settled, Spans.of(spans)
+    return settled, spans_of(spans)
 
 
 def _divided(fragments: Sequence[_Fragment], place: int) -> tuple[list[_Fragment], list[_Fragment]]:

@@ -1,4 +1,4 @@
-"""Shuffles that keep the shape, such as a square's: blocks trade places along short cycles.
+"""Hops for permutations that keep the shape, such as a square's: blocks trade places along short cycles.
 
 Each byte is copied once, and the first block of each cycle once more, through the cache.
 """
@@ -6,10 +6,10 @@ Each byte is copied once, and the first block of each cycle once more, through t
 from collections.abc import Iterator
 from functools import cache
 
-from restride.engines.moves import Move
-from restride.grids import box_at, grid
 from restride.inplace.hops import SCRATCH, Hop
 from restride.inplace.permutation import Permutation
+from restride.moves.blocking import box_at, grid
+from restride.moves.moves import Move
 from restride.plans.operands import Dims
 
 BLOCK = 1 << 20

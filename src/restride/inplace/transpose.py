@@ -1,4 +1,4 @@
-"""Check an array, and choose its shuffle."""
+"""Check an array, and choose its hops."""
 
 import sys
 from functools import lru_cache
@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from restride.adapters.array_like import plain_array
-from restride.adapters.base import Array
-from restride.adapters.mappings import is_file_backed
-from restride.adapters.registry import adapter_for
-from restride.inplace.hops import Shuffle
+from restride.dispatch.adapter import Array
+from restride.dispatch.numpy_arrays import plain_array
+from restride.dispatch.registry import adapter_for
+from restride.inplace.hops import Hops
 from restride.inplace.permutation import Permutation
 from restride.inplace.slabs import slab_hops
 from restride.inplace.swaps import block_extents, swap_hops
+from restride.memory.mapped import is_file_backed
 from restride.plans.axes import AxesLike
 from restride.plans.transposes import Transpose
 from restride.settings import Settings, current_settings
@@ -58,20 +58,20 @@ def transpose_inplace(x: Array, axes: AxesLike | None = None) -> Array:
         permutation = Permutation.of(memory.shape, axes, memory.itemsize)
         capacity = max(SCRATCH_BYTES, int(memory.nbytes * SCRATCH_SHARE))
         if len(permutation.dims) > 1:
-            shuffle = _shuffle(permutation, capacity, current_settings())
+            hops = _hops(permutation, capacity, current_settings())
             adapter = adapter_for(type(x))
             adapter.will_write(x)
-            shuffle.run(memory.ctypes.data, adapter.host)
+            hops.run(memory.ctypes.data, adapter.host)
     return result
 
 
 @lru_cache(maxsize=16)
-def _shuffle(permutation: Permutation, capacity: int, settings: Settings) -> Shuffle:
+def _hops(permutation: Permutation, capacity: int, settings: Settings) -> Hops:
     fits = permutation.nbytes <= capacity
     extents = block_extents(permutation, capacity) or (permutation.dims if fits else None)
     if extents is None:
-        return Shuffle(list(slab_hops(permutation, capacity)), capacity, settings)
-    return Shuffle(list(swap_hops(permutation, extents)), permutation.bytes_in(extents), settings)
+        return Hops(slab_hops(permutation, capacity), capacity, settings)
+    return Hops(swap_hops(permutation, extents), permutation.bytes_in(extents), settings)
 
 
 def _memory_of(x: Array) -> NDArray[Any]:

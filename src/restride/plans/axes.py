@@ -43,3 +43,10 @@ def inverse_permutation(axes: Sequence[int]) -> tuple[int, ...]:
 def with_size(dims: tuple[int, ...], axis: int, *sizes: int) -> tuple[int, ...]:
     """`dims` with the size at `axis` replaced by any number of sizes."""
     return (*dims[:axis], *sizes, *dims[axis + 1 :])
+
+
+def kept_axes(old: Sequence[int], new: Sequence[int]) -> dict[int, int] | None:
+    """Where each axis goes in a reshape that only adds and drops axes of size 1. Else None."""
+    before, after = ([axis for axis, size in enumerate(dims) if size != 1] for dims in (old, new))
+    is_kept = [old[axis] for axis in before] == [new[axis] for axis in after]
+    return dict(zip(before, after, strict=True)) if is_kept else None

@@ -1,10 +1,10 @@
 """Which casts are allowed, and which keep every value."""
 
+from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any, Literal, get_args
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from restride.plans.operands import DType, Operands, listed, operand_count
 from restride.shapes import ElementType
@@ -62,14 +62,20 @@ def keeps_values(source: DType, target: DType) -> bool:
     return np.can_cast(source, target)
 
 
-def common_dtype(operands: Operands, dtype: DTypeLike | None = None) -> DType:
-    """NumPy's promotion of the operands, or `dtype` with any missing length filled in."""
-    dtypes = list(dict.fromkeys([group.dtype for group in operands]))
+def is_number(dtype: DType) -> bool:
+    """Long doubles do not count, since a cast leaves stale bytes in their padding."""
+    from_ml_dtypes = dtype.type.__module__ == "ml_dtypes"
+    return (dtype.kind in "biufc" and dtype.char not in "gG") or from_ml_dtypes
+
+
+def common_dtype(sources: Iterable[DType], dtype: Any = None, operands: Operands = ()) -> DType:
+    """NumPy's promotion, or `dtype` with any missing length filled in. Errors name `operands`."""
+    dtypes = list(dict.fromkeys(sources))
     if dtype is not None:
         target = as_dtype(dtype)
         if target.subdtype:
             raise TypeError(f"dtype={target} would add axes; pass the type of one element")
-        if target.itemsize and target.name not in ("datetime64", "timedelta64"):
+        if target.itemsize and target.str[1:] not in ("M8", "m8"):
             return target
         if any(old.hasobject or (old.kind in "SU" and target.kind in "mM") for old in dtypes):
             raise TypeError(f"dtype={target.name} needs a length or unit, as in 'U10' or 'M8[s]'")

@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from restride.plans.operands import Dims, DType, Group, Operands, type_name
-from restride.plans.steps import Step
+from restride.plans.steps import Executor, Parts, Reshape, Step
 from restride.shapes import ElementType
 
 BYTES = np.dtype(np.uint8)
@@ -22,6 +22,17 @@ def value_bits(dtype: DType) -> int:
 
 
 class Encoding(Step):
+    def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
+        return [executor.encode(groups[0], inputs[0], self)]
+
+    def folds(self, inputs: Operands) -> bool:
+        return False
+
+    def batched(self, inputs: Operands, size: int) -> tuple[Step, ...]:
+        # Packed bits fill whole bytes, so the batch can be packed as one long array.
+        flat, result = (size * inputs[0].dims[0],), (size, *self.results(inputs)[0].dims)
+        return Reshape((flat,)), self, Reshape((result,))
+
     def tangent(self) -> NoReturn:
         raise TypeError(
             f"cannot differentiate the step '{self}': E(n) and sparse layouts hold bytes"
@@ -40,6 +51,13 @@ class PackBits(Encoding):
     def inverse(self, inputs: Operands) -> Step:
         return UnpackBits(self.bits, inputs[0].dtype)
 
+    def folds(self, inputs: Operands) -> bool:
+        return (
+            self.bits in (1, 2, 4)
+            and self.bits == value_bits(inputs[0].dtype)
+            and inputs[0].nbytes > 0
+        )
+
     def __str__(self) -> str:
         return f"pack into {self.bits} bits each"
 
@@ -54,6 +72,9 @@ class UnpackBits(Encoding):
 
     def inverse(self, inputs: Operands) -> Step:
         return PackBits(self.bits)
+
+    def folds(self, inputs: Operands) -> bool:
+        return PackBits(self.bits).folds(self.results(inputs))
 
     def __str__(self) -> str:
         return f"unpack {type_name(self.dtype)} from {self.bits} bits each"

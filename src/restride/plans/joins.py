@@ -1,21 +1,58 @@
 """Requests that join many arrays into one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice, product
 from math import prod
+from typing import NamedTuple
 
 from restride.plans.axes import with_size, wrap_axis
+from restride.plans.casting import Casting
+from restride.plans.encodings import BYTES
 from restride.plans.fill import Fill
-from restride.plans.operands import Dims, DType, Operands, one_by_one
-from restride.plans.plan import Plan, Request
+from restride.plans.operands import Dims, DType, Group, Operands, one_by_one
+from restride.plans.plan import Plan, Planned, Request
 from restride.plans.steps import Join, Pad, Reshape, Step
+
+STRING_OVERHEAD = 16
+
+
+class Summary(NamedTuple):
+    """All that the size of a join depends on, however many unlike operands it has."""
+
+    operands: int
+    items: int
+    smallest: Dims
+    largest: Dims
+    totals: Dims
+    """The least, the greatest and the sum of the sizes on each axis."""
+
+
+class Joining(Request):
+    """A join of operands that can be placed one group at a time, each after the last."""
+
+    promotes = True
+
+    @abstractmethod
+    def joined(self, summary: Summary) -> tuple[int, Dims]:
+        """The result's axis along which the operands follow each other, and its sizes."""
+
+    def part_of(self, result: Dims) -> Request:
+        """The request that makes, of some operands, their stretch of this result."""
+        return self
 
 
 @dataclass(frozen=True)
-class Concat(Request):
+class Concat(Joining):
     axis: int | None = 0
-    promotes = True
+
+    def joined(self, summary: Summary) -> tuple[int, Dims]:
+        if self.axis is None:
+            return 0, (summary.items,)
+        self.steps((Group(summary.smallest, BYTES), Group(summary.largest, BYTES)))
+        axis = self.axis % len(summary.largest)
+        return axis, with_size(summary.largest, axis, summary.totals[axis])
 
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         if self.axis is None:
@@ -29,10 +66,21 @@ class Concat(Request):
 
 
 @dataclass(frozen=True)
-class Stack(Request):
+class Stack(Joining):
     axis: int = 0
     pad: Fill | None = None
-    promotes = True
+    padded_dims: Dims | None = None
+    """What the operands are padded to, if not the largest sizes among them."""
+
+    def joined(self, summary: Summary) -> tuple[int, Dims]:
+        dims = summary.largest
+        if self.pad is None:
+            self.steps((Group(summary.smallest, BYTES), Group(dims, BYTES)))
+        axis = wrap_axis(self.axis, len(dims) + 1)
+        return axis, (*dims[:axis], summary.operands, *dims[axis:])
+
+    def part_of(self, result: Dims) -> Request:
+        return replace(self, padded_dims=with_size(result, self.axis % len(result)))
 
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         first = operands[0].dims
@@ -46,8 +94,9 @@ class Stack(Request):
         steps: list[Step] = []
         if self.pad is not None:
             self.pad.check(operands[0].dtype)
-            if any(group.dims != first for group in operands):
-                first = tuple(map(max, zip(*(group.dims for group in operands), strict=True)))
+            if self.padded_dims or any(group.dims != first for group in operands):
+                every = zip(*(group.dims for group in operands), strict=True)
+                first = self.padded_dims or tuple(map(max, every))
                 steps.append(Pad((first,) * len(operands), self.pad))
         new_axis = Reshape(((*first[:axis], 1, *first[axis:]),) * len(operands))
         return *steps, new_axis, Join(axis, (len(operands),))
@@ -60,9 +109,11 @@ class Block(Request):
 
     promotes = True
 
-    def plan(self, operands: Operands, dtype: DType | None = None) -> Plan:
+    def plan(
+        self, operands: Operands, dtype: DType | None = None, casting: Casting = "unsafe"
+    ) -> Plan:
         # A group of like operands may straddle two lists.
-        return super().plan(one_by_one(operands), dtype)
+        return super().plan(one_by_one(operands), dtype, casting)
 
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         rank = max(len(self.list_lengths), *(len(group.dims) for group in operands))
@@ -80,6 +131,31 @@ class Block(Request):
             first_leaves = [members[0][0] for members in lists]
             steps.append(Join(axis, lengths))
         return tuple(steps)
+
+
+def joining_of(request: Request) -> Joining | None:
+    """The request itself if it is one, or the concat that a finished plan was made for."""
+    if isinstance(request, Planned):
+        match request.finished.without_casts().steps:
+            case [Join(axis, [_])]:
+                return Concat(axis)
+            case [Reshape(shapes), Join(0, [_])] if {len(dims) for dims in shapes} == {1}:
+                return Concat(None)
+    return request if isinstance(request, Joining) else None
+
+
+def sample_positions(rows: int, columns: int) -> list[int]:
+    """The nine flat positions at which a matrix of strings is sampled, repeats included."""
+    if not rows * columns:
+        return []
+    picks = product((0, rows // 2, rows - 1), (0, columns // 2, columns - 1))
+    return [row * columns + column for row, column in picks]
+
+
+def string_cost(sampled_lengths: Iterable[int]) -> int:
+    """XLA's estimate of what a variable-length string costs, from the samples of all operands."""
+    lengths = list(sampled_lengths)
+    return STRING_OVERHEAD + sum(lengths) // max(1, len(lengths))
 
 
 def _numbered(operands: Operands) -> Iterator[tuple[int, Dims]]:

@@ -40,8 +40,8 @@ Operands = tuple[Group, ...]
 
 def regrouped(groups: Iterable[Group]) -> Operands:
     """The same operands in the fewest groups."""
-    runs = groupby(groups, key=lambda group: group[:2])
-    return tuple(Group(dims, dtype, operand_count(run)) for (dims, dtype), run in runs)
+    alike = groupby(groups, key=lambda group: group[:2])
+    return tuple(Group(dims, dtype, operand_count(same)) for (dims, dtype), same in alike)
 
 
 def one_by_one(operands: Operands) -> Operands:

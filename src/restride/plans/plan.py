@@ -1,12 +1,13 @@
 """Plans, and the requests that they answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from restride.plans.operands import DType, Operands, listed, regrouped
-from restride.plans.steps import Cast, Step
+from restride.plans.casting import Casting, check_casts, common_dtype
+from restride.plans.operands import DType, Group, Operands, listed, regrouped
+from restride.plans.steps import Cast, Permute, Step
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Plan:
     def outputs(self) -> Operands:
         return self.stages[-1]
 
+    @property
+    def folds(self) -> bool:
+        return all(step.folds(inputs) for step, inputs in self.steps_with_inputs())
+
     def has(self, *kinds: type) -> bool:
         return any(isinstance(step, kinds) for step in self.steps)
 
@@ -47,6 +52,25 @@ class Plan:
     def tangent(self) -> "Plan":
         """Maps tangents of the inputs to tangents of the outputs."""
         return Plan(self.inputs, tuple(step.tangent() for step in self.steps))
+
+    def batched(self, size: int, axis: int) -> "Plan":
+        """The plan for operands with a batch on `axis`. Its results have the batch in front."""
+        inputs = tuple(
+            Group((*dims[:axis], size, *dims[axis:]), dtype, repeat)
+            for dims, dtype, repeat in self.inputs
+        )
+        to_front = axis, *range(axis), *range(axis + 1, len(inputs[0].dims))
+        steps: list[Step] = [Permute(to_front)] if axis else []
+        for step, operands in self.steps_with_inputs():
+            for new in step.batched(operands, size):
+                if steps and isinstance(new, Permute) and isinstance(last := steps[-1], Permute):
+                    steps[-1] = Permute(tuple(last.axes[axis] for axis in new.axes))
+                else:
+                    steps.append(new)
+        return Plan(inputs, tuple(steps))
+
+    def without_casts(self) -> "Plan":
+        return Plan(self.inputs, tuple(step for step in self.steps if not isinstance(step, Cast)))
 
     def _backwards(self, steps: Iterable[Step]) -> "Plan":
         return Plan(self.outputs, tuple(steps)[::-1])
@@ -69,21 +93,36 @@ class Plan:
 
 
 class Request(ABC):
-    """An operation with its axes or layout, but no sizes. Requests are hashable."""
+    """An operation with its axes or layout, but not its operands' sizes. Requests are hashable."""
 
     promotes: ClassVar[bool] = False
     """Whether the operands' library chooses a common dtype for them."""
+    has_sizes: ClassVar[bool] = False
+    """Whether it holds sizes of its own, which may differ on every call as the operands' do."""
 
     @abstractmethod
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         """Check the operands' sizes and plan for them."""
 
-    def plan(self, operands: Operands, dtype: DType | None = None) -> Plan:
+    def with_sizes(self, change: Callable[[int], int]) -> "Request":
+        """The same request, with `change` applied to each of its own sizes in turn."""
+        return self
+
+    def plan(
+        self, operands: Operands, dtype: DType | None = None, casting: Casting = "unsafe"
+    ) -> Plan:
         """The plan that casts the operands to `dtype`, if given, and then does the operation."""
+        check_casts(operands, dtype, casting)
         if dtype is None or all(group.dtype == dtype for group in operands):
             return Plan(operands, self.steps(operands))
         cast = Cast((dtype,) * len(operands))
         return Plan(operands, (cast, *self.steps(cast.results(operands))))
+
+    def numpy_plan(self, operands: Operands, dtype: Any, casting: Casting) -> Plan:
+        """`plan`, with the user's `dtype` or else NumPy's promotion."""
+        if dtype is not None or self.promotes:
+            dtype = common_dtype([group.dtype for group in operands], dtype, operands)
+        return self.plan(operands, dtype, casting)
 
 
 @dataclass(frozen=True)
@@ -105,5 +144,7 @@ class Planned(Request):
             )
         return self.finished.steps
 
-    def plan(self, operands: Operands, dtype: DType | None = None) -> Plan:
+    def plan(
+        self, operands: Operands, dtype: DType | None = None, casting: Casting = "unsafe"
+    ) -> Plan:
         return Plan(self.finished.inputs, self.steps(operands))

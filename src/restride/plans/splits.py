@@ -1,18 +1,17 @@
 """Requests that cut one array into many."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from restride.plans.axes import with_size, wrap_axis
 from restride.plans.operands import Operands, listed
 from restride.plans.plan import Request
-from restride.plans.steps import Reshape, Split, Step
-
-Pieces = tuple[tuple[int, int], ...]
+from restride.plans.steps import Pieces, Reshape, Split, Step
 
 
 @dataclass(frozen=True)
-class Divide(Request):
+class SplitBy(Request):
     """Split by exactly one of `count`, `sizes` and `at`."""
 
     axis: int = 0
@@ -20,6 +19,14 @@ class Divide(Request):
     sizes: tuple[int, ...] | None = None
     at: tuple[int, ...] | None = None
     uneven: bool = False
+
+    @property
+    def has_sizes(self) -> bool:  # type: ignore[override]
+        return self.count is None
+
+    def with_sizes(self, change: Callable[[int], int]) -> Request:
+        sizes, at = (each and tuple(map(change, each)) for each in (self.sizes, self.at))
+        return SplitBy(self.axis, self.count, sizes, at, self.uneven)
 
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         if (self.count, self.sizes, self.at).count(None) != 2:
@@ -34,7 +41,7 @@ class Divide(Request):
                 f"sizes ({listed(sizes or ())}) must be lengths that add up to {length}, "
                 f"the size of axis {axis}"
             )
-        return (Split(axis, (tuple((size, len(list(run))) for size, run in groupby(sizes)),)),)
+        return (Split(axis, (tuple((size, len(list(same))) for size, same in groupby(sizes)),)),)
 
     def _equal_pieces(self, length: int, count: int) -> Pieces:
         if count < 1:
@@ -51,8 +58,8 @@ class Divide(Request):
 
 
 def _sizes_between(cuts: tuple[int, ...], length: int) -> tuple[int, ...]:
-    bounds = [0, *(slice(cut).indices(length)[1] for cut in cuts), length]
-    if bounds != sorted(bounds):
+    bounds = [0, *(min(cut, length) if cut >= 0 else max(cut + length, 0) for cut in cuts), length]
+    if any(stop < start for start, stop in pairwise(bounds)):
         raise ValueError(f"at=({listed(cuts)}) must be in ascending order")
     return tuple(stop - start for start, stop in pairwise(bounds))
 

@@ -4,18 +4,54 @@ A step maps a list of operands to another. Sizes and dtypes are given once per `
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice, repeat
+from math import inf
+from typing import Any, Protocol
 
-from restride.plans.axes import inverse_permutation, with_size
+from restride.plans.axes import inverse_permutation, kept_axes, with_size
 from restride.plans.casting import keeps_values
 from restride.plans.fill import ZERO, Fill
 from restride.plans.operands import Dims, DType, Group, Operands, listed, type_name
+
+Parts = list[Any]
+"""One group, as an executor holds it: its arrays, or the regions of memory that make it up."""
+Pieces = tuple[tuple[int, int], ...]
+"""Pairs of a length and how many pieces in a row have it."""
+
+
+class Executor(Protocol):
+    """Carries out steps a group at a time. `old` is what the group was before the step."""
+
+    def permute(self, parts: Parts, axes: Dims) -> Parts: ...
+    def reshape(self, parts: Parts, old: Group, dims: Dims) -> Parts: ...
+    def pad(self, parts: Parts, old: Group, dims: Dims, fill: Fill) -> Parts: ...
+    def slice(self, parts: Parts, dims: Dims) -> Parts: ...
+    def cast(self, parts: Parts, old: Group, dtype: DType) -> Parts: ...
+    def join(self, members: list[Parts], old: Operands, axis: int) -> Parts: ...
+    def split(self, parts: Parts, old: Group, axis: int, pieces: Pieces) -> list[Parts]: ...
+    def encode(self, parts: Parts, old: Group, step: Any) -> Parts: ...
 
 
 class Step(ABC):
     @abstractmethod
     def results(self, inputs: Operands) -> Operands: ...
+
+    @abstractmethod
+    def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
+        """The step in the executor's terms, which is how it both runs and folds."""
+
+    @abstractmethod
+    def batched(self, inputs: Operands, size: int) -> tuple["Step", ...]:
+        """The same for operands that have a new first axis."""
+
+    def folds(self, inputs: Operands) -> bool:
+        """Whether moves can do it. Otherwise the array's library must."""
+        return True
+
+    def follow(self, strides: list[float], first: Group) -> list[float]:
+        """Where the first operand's strides end up. An axis that has none of them gets infinity."""
+        return strides
 
     @abstractmethod
     def inverse(self, inputs: Operands) -> "Step":
@@ -45,6 +81,15 @@ class Permute(Step):
     def inverse(self, inputs: Operands) -> Step:
         return Permute(inverse_permutation(self.axes))
 
+    def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
+        return [executor.permute(parts, self.axes) for parts in groups]
+
+    def batched(self, inputs: Operands, size: int) -> tuple[Step, ...]:
+        return (Permute((0, *(axis + 1 for axis in self.axes))),)
+
+    def follow(self, strides: list[float], first: Group) -> list[float]:
+        return [strides[axis] for axis in self.axes]
+
     def __str__(self) -> str:
         return f"permute {self.axes}"
 
@@ -61,11 +106,22 @@ class Resize(Step):
             for group, dims in zip(inputs, self.shapes, strict=True)
         )
 
+    def batched(self, inputs: Operands, size: int) -> tuple[Step, ...]:
+        return (replace(self, shapes=tuple((size, *dims) for dims in self.shapes)),)
+
 
 @dataclass(frozen=True)
 class Reshape(Resize):
     def inverse(self, inputs: Operands) -> Step:
         return Reshape(_shapes(inputs))
+
+    def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
+        return list(map(executor.reshape, groups, inputs, self.shapes))
+
+    def follow(self, strides: list[float], first: Group) -> list[float]:
+        places = kept_axes(first.dims, self.shapes[0]) or {}
+        moved = {new: strides[old] for old, new in places.items()}
+        return [moved.get(axis, inf) for axis in range(len(self.shapes[0]))]
 
     def __str__(self) -> str:
         return "reshape"
@@ -83,6 +139,9 @@ class Pad(Resize):
     def tangent(self) -> Step:
         return Pad(self.shapes)
 
+    def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
+        return list(map(executor.pad, groups, inputs, self.shapes, repeat(self.fill)))
+
     def __str__(self) -> str:
         return f"pad with {self.fill.value}"
 
@@ -96,6 +155,9 @@ class Slice(Resize):
     def inverse(self, inputs: Operands) -> Step:
         return Pad(_shapes(inputs), self.fill)
 
+    def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
+        return list(map(executor.slice, groups, self.shapes))
+
     def __str__(self) -> str:
         return "slice"
 
@@ -107,9 +169,17 @@ class Join(Step):
     axis: int
     group_counts: tuple[int, ...]
 
-    def members(self, inputs: Operands) -> list[Operands]:
-        remaining = iter(inputs)
+    def members(self, groups: Any) -> list[Any]:
+        remaining = iter(groups)
         return [tuple(islice(remaining, count)) for count in self.group_counts]
+
+    def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
+        return list(
+            map(executor.join, self.members(groups), self.members(inputs), repeat(self.axis))
+        )
+
+    def batched(self, inputs: Operands, size: int) -> tuple[Step, ...]:
+        return (replace(self, axis=self.axis + 1),)
 
     def results(self, inputs: Operands) -> Operands:
         results = []
@@ -133,15 +203,16 @@ class Join(Step):
 
 @dataclass(frozen=True)
 class Split(Step):
-    """Cut operand i into `pieces[i]`, a run of (length, repeat) pairs."""
+    """Cut operand i into `pieces[i]`."""
 
     axis: int
-    pieces: tuple[tuple[tuple[int, int], ...], ...]
+    pieces: tuple[Pieces, ...]
 
-    @property
-    def lengths(self) -> list[list[int]]:
-        """For each operand, the length of every piece."""
-        return [[size for size, repeat in cuts for _ in range(repeat)] for cuts in self.pieces]
+    def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
+        return [*chain(*map(executor.split, groups, inputs, repeat(self.axis), self.pieces))]
+
+    def batched(self, inputs: Operands, size: int) -> tuple[Step, ...]:
+        return (replace(self, axis=self.axis + 1),)
 
     def results(self, inputs: Operands) -> Operands:
         return tuple(
@@ -177,6 +248,12 @@ class Cast(Step):
 
     def adjoint(self, inputs: Operands) -> Step:
         return Cast(tuple(group.dtype for group in inputs))
+
+    def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
+        return list(map(executor.cast, groups, inputs, self.dtypes))
+
+    def batched(self, inputs: Operands, size: int) -> tuple[Step, ...]:
+        return (self,)
 
     def __str__(self) -> str:
         return f"cast to {listed(map(type_name, dict.fromkeys(self.dtypes)))}"

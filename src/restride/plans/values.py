@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from restride.forking import import_late
 from restride.plans.casting import is_float
 from restride.plans.operands import DType
+from restride.threads import import_late
 
 Array = NDArray[Any]
 _X87_BYTES = 10 if np.finfo(np.longdouble).nmant == 63 else None

@@ -1,30 +1,52 @@
 """The way from a public function to an adapter."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy import ndarray
 
-from restride.adapters import ndarray as numpy_arrays
-from restride.adapters.base import DEFAULTS, Array, Arrays, Options, Order
-from restride.adapters.ndarray import job_for
-from restride.adapters.registry import adapter_for, common_adapter, refuse_labelled
+from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options
+from restride.dispatch.call import move
+from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
+from restride.dispatch.registry import adapter_for, common_adapter, refuse_labelled
+from restride.native.tuning import TINY_ITEMS
 from restride.plans.casting import Casting
+from restride.plans.orders import Order
 from restride.plans.plan import Request
 from restride.settings import current_settings
 
-TINY = 4095
-"""Up to this many items, NumPy finishes a move before we could look up its plan."""
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+TRACEABLE: list[Callable[..., Any]] = []
 TINY_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
 """Those that NumPy copies bit for bit, and whose tiny arrays are too small to need aligning."""
+
+
+def traceable(function: Function) -> Function:
+    """Name a stand-in for dynamo, which could not follow caches, parsers and addresses."""
+    name = f"{function.__module__}:{function.__name__}"
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        # Dynamo carries out imports, so this works even as the first call in a process.
+        from restride_torch.dynamo import call
+
+        return call(name, args, kwargs)
+
+    function._torchdynamo_inline = stand_in  # type: ignore[attr-defined]
+    TRACEABLE.append(function)
+    return function
 
 
 def are_tiny(arrays: Sequence[Array]) -> bool:
     """Whether these are NumPy arrays, so few and so small that NumPy should move them."""
     items = 0
     for x in arrays:
-        if type(x) is not ndarray or (items := items + x.size) > TINY or x.dtype not in TINY_DTYPES:
+        if (
+            type(x) is not ndarray
+            or (items := items + x.size) > TINY_ITEMS
+            or x.dtype not in TINY_DTYPES
+        ):
             return False
     return current_settings().engine == "auto"
 
@@ -36,15 +58,12 @@ def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> O
 
 
 def run(request: Request, arrays: Arrays, given: Options) -> Arrays:
-    x = arrays[0]
-    if len(arrays) == 1:
-        if type(x) is not ndarray:
-            return adapter_for(type(x)).apply(request, arrays, given)
-        if given is DEFAULTS:
-            sources = ((x.shape, x.dtype, x.strides, 1),)
-            return job_for(request, sources, None, given, current_settings()).new(arrays)
-    if type(x) is ndarray and (sources := numpy_arrays.describe(arrays)):
-        return numpy_arrays.apply(request, arrays, given, sources)
+    kind = type(arrays[0])
+    if kind is ndarray:
+        if (results := move(NUMPY, request, arrays, given)) is not None:
+            return results
+    elif len(arrays) == 1:
+        return adapter_for(kind).apply(request, arrays, given)
     return common_adapter(arrays).apply(request, arrays, given)
 
 

@@ -7,12 +7,13 @@ from typing import Any, Never, SupportsIndex
 
 from numpy import array, ascontiguousarray, concatenate, ndarray
 
-from restride.adapters.base import DEFAULTS, Array, Arrays, Options, Order
-from restride.adapters.ragged import FEWEST_OPERANDS, concat_ragged, stack_ragged
-from restride.adapters.registry import adapter_for
+from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options
+from restride.dispatch.registry import adapter_for
+from restride.native.tuning import FEW_TINY_OPERANDS
 from restride.plans.casting import Casting
 from restride.plans.fill import Fill
 from restride.plans.joins import Block, Concat, Stack
+from restride.plans.orders import Order
 from restride.plans.transposes import MoveAxis
 from restride.public.calls import (
     are_tiny,
@@ -21,14 +22,19 @@ from restride.public.calls import (
     options,
     refuse_keywords,
     run,
+    traceable,
 )
-from restride.public.dynamo import traceable
 from restride.public.transposes import permutation
 
 MAX_DEPTH = 64
 
 _concat_request = lru_cache(maxsize=64)(Concat)
-_stack_request = lru_cache(maxsize=64)(Stack)
+
+
+@lru_cache(maxsize=64)
+def _stack_request(axis: int, pad: Any) -> Stack:
+    """Only integers may be looked up, since other pads can be equal and yet differ."""
+    return Stack(axis, None if pad is None else Fill(pad))
 
 
 @traceable
@@ -55,20 +61,15 @@ def concat(
         if (kind := type(arrays[0])) is not ndarray:
             if (result := adapter_for(kind).quick_join(arrays, axis, False)) is not None:
                 return result
-        elif len(arrays) < FEWEST_OPERANDS and are_tiny(arrays):
+        elif len(arrays) <= FEW_TINY_OPERANDS and are_tiny(arrays):
             try:
                 # NumPy's result follows the operands' order.
                 return ascontiguousarray(concatenate(arrays, axis))
             except (TypeError, ValueError, OverflowError):
                 pass  # The request below words the error better.
 
-    operands = as_operands(arrays, "concat")
-    axis = None if axis is None else index(axis)
-    if len(operands) >= FEWEST_OPERANDS and axis is not None and type(operands[0]) is ndarray:
-        result = concat_ragged(operands, axis, given)
-        if result is not None:
-            return result
-    return run(_concat_request(axis), operands, given)[0]
+    request = _concat_request(None if axis is None else index(axis))
+    return run(request, as_operands(arrays, "concat"), given)[0]
 
 
 @traceable
@@ -98,7 +99,7 @@ def stack(
         if kind is not ndarray:
             if (result := adapter_for(kind).quick_join(arrays, axis, True)) is not None:
                 return result
-        elif len(arrays) < FEWEST_OPERANDS and are_tiny(arrays):
+        elif len(arrays) <= FEW_TINY_OPERANDS and are_tiny(arrays):
             try:
                 stacked = array(arrays, order="C")
                 # `np.array` promotes a pair at a time, which can widen more than `np.stack` does.
@@ -107,12 +108,9 @@ def stack(
                     return stacked.transpose(axes).copy() if axis else stacked
             except (TypeError, ValueError, OverflowError):
                 pass  # The request below words the error better.
-    operands = tuple(arrays)
-    if pad is None:
-        return run(_stack_request(index(axis)), operands, given)[0]
-    request = Stack(index(axis), fill := Fill(pad))
-    result = stack_ragged(operands, fill, given) if kind is ndarray and axis == 0 else None
-    return run(request, operands, given)[0] if result is None else result
+    is_plain = pad is None or type(pad) is int
+    request = (_stack_request if is_plain else _stack_request.__wrapped__)(index(axis), pad)
+    return run(request, tuple(arrays), given)[0]
 
 
 @traceable
@@ -136,15 +134,15 @@ def block(
 def _flattened(nested: Any) -> tuple[Arrays, tuple[tuple[int, ...], ...]]:
     level = [nested]
     lengths: list[tuple[int, ...]] = []
-    while any(isinstance(item, list | tuple) for item in level):
+    while any(issubclass(kind, list | tuple) for kind in set(map(type, level))):
         for number, item in enumerate(level):
-            where = f"item {number} at depth {len(lengths)}"
-            if isinstance(item, tuple):
-                raise TypeError(f"{where} is a tuple; only lists can arrange blocks")
-            if not isinstance(item, list):
+            if not (isinstance(item, list) and item):
+                where = f"item {number} at depth {len(lengths)}"
+                if isinstance(item, tuple):
+                    raise TypeError(f"{where} is a tuple; only lists can arrange blocks")
+                if isinstance(item, list):
+                    raise ValueError(f"{where} is an empty list; every list needs a block")
                 raise ValueError(f"{where} is a block among lists; nest all blocks equally deep")
-            if not item:
-                raise ValueError(f"{where} is an empty list; every list needs a block")
         if len(lengths) == MAX_DEPTH:
             raise ValueError(f"the lists are nested more than {MAX_DEPTH} deep")
         lengths.append(tuple(map(len, level)))

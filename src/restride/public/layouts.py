@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from restride.adapters.base import DEFAULTS, Array, Options, check_out
-from restride.adapters.registry import adapter_for
+from restride.dispatch.adapter import DEFAULTS, Array, Options, check_out
+from restride.dispatch.registry import adapter_for
 from restride.plans.operands import Group
 from restride.plans.plan import Planned
 from restride.plans.relayouts import Relayout, layout_of, packing_of
-from restride.public.calls import run
-from restride.public.dynamo import traceable
+from restride.public.calls import run, traceable
 from restride.public.plan import Plan
 from restride.public.transposes import copy
 from restride.shapes import (

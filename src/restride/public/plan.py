@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from operator import index
 from typing import Any, SupportsIndex
 
-from restride.adapters.base import Array, Arrays, Options, Order
-from restride.adapters.orders import check_order
-from restride.adapters.registry import adapter_for, common_adapter
+from restride.dispatch.adapter import Array, Arrays, Options
+from restride.dispatch.registry import adapter_for, common_adapter
 from restride.plans.axes import AxesLike
-from restride.plans.casting import Casting, check_casts, common_dtype
+from restride.plans.casting import Casting
 from restride.plans.joins import Concat
 from restride.plans.operands import Group, regrouped
+from restride.plans.orders import Order, check_order
 from restride.plans.plan import Planned, Request
 from restride.plans.transposes import Transpose
-from restride.public.calls import as_operands, many_outs, one_out, options, run
-from restride.public.dynamo import traceable
+from restride.public.calls import as_operands, many_outs, one_out, options, run, traceable
 from restride.shapes import BaseShape, as_array_shape
 
 
@@ -103,10 +102,7 @@ def _planned(request: Request, shapes: Iterable[Any], dtype: Any, casting: Casti
     operands = regrouped(
         known.get(id(shape)) or known.setdefault(id(shape), _group_of(shape)) for shape in shapes
     )
-    if dtype is not None or request.promotes:
-        dtype = common_dtype(operands, dtype)
-    check_casts(operands, dtype, casting)
-    return Planned(request.plan(operands, dtype))
+    return Planned(request.numpy_plan(operands, dtype, casting))
 
 
 def _group_of(shape: Any) -> Group:

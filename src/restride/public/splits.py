@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from operator import index
 from typing import Any, Never, SupportsIndex
 
-from restride.adapters.base import Array, Arrays, Order
+from restride.dispatch.adapter import Array, Arrays
 from restride.plans.casting import Casting
-from restride.plans.splits import Divide, Unstack
-from restride.public.calls import many_outs, options, refuse_keywords, run
-from restride.public.dynamo import traceable
+from restride.plans.orders import Order
+from restride.plans.splits import SplitBy, Unstack
+from restride.public.calls import many_outs, options, refuse_keywords, run, traceable
 
 
 @traceable
@@ -43,7 +43,7 @@ def split(
     if torch_keywords:
         refuse_keywords("split", torch_keywords, "pass axis=")
     count = None if count is None else index(count)
-    request = Divide(
+    request = SplitBy(
         index(axis), count, _integers(sizes, "sizes"), _integers(at, "at"), bool(uneven)
     )
     return run(request, (x,), options(many_outs(out), dtype, casting, order))

@@ -7,37 +7,33 @@ from typing import Any, Never, SupportsIndex
 
 from numpy import ndarray
 
-from restride.adapters.base import DEFAULTS, Array, Options, Order
-from restride.adapters.ndarray import Job, job_for
-from restride.adapters.registry import adapter_for
+from restride.dispatch.adapter import DEFAULTS, Array, Options
+from restride.dispatch.registry import adapter_for
+from restride.native.tuning import TINY_ITEMS
 from restride.plans.axes import AxesLike, as_axes
 from restride.plans.casting import Casting
+from restride.plans.orders import Order
 from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes, Transpose
 from restride.public.calls import (
-    TINY,
     TINY_DTYPES,
     are_tiny,
     one_out,
     options,
     refuse_keywords,
     run,
+    traceable,
 )
-from restride.public.dynamo import traceable
-from restride.settings import Settings, current_settings
+from restride.settings import current_settings
+
+_REVERSAL, _COPY = Transpose(), Copy()
 
 
-@lru_cache(maxsize=256)
-def _transpose_request(axes: tuple[int, ...] | None) -> Transpose:
-    """Raises `TypeError` for axes in any other form, which might change while they are a key."""
-    if axes is not None and (type(axes) is not tuple or not set(map(type, axes)) <= {int}):
+@lru_cache(maxsize=256, typed=True)
+def _transpose_request(*axes: Any) -> Transpose:
+    """Raises `TypeError` for all but plain integers. A tensor might change while it is a key."""
+    if not set(map(type, axes)) <= {int}:
         raise TypeError
     return Transpose(axes)
-
-
-@lru_cache(maxsize=256)
-def _transpose_job(axes: AxesLike | None, settings: Settings, *layout: Any) -> Job:
-    """The commonest call finds its job in one step."""
-    return job_for(_transpose_request(axes), ((*layout, 1),), None, DEFAULTS, settings)  # type: ignore[arg-type]
 
 
 @traceable
@@ -77,20 +73,20 @@ def transpose(
         if type(x) is not ndarray:
             if (result := adapter_for(type(x)).quick_transpose(x, axes)) is not None:
                 return result
-        elif (settings := current_settings()).engine == "auto":
+        elif (
+            x.size <= TINY_ITEMS and x.dtype in TINY_DTYPES and current_settings().engine == "auto"
+        ):
             try:
-                if x.size <= TINY and x.dtype in TINY_DTYPES:
-                    return x.transpose(axes).copy()
-                if axes is not None and set(map(type, axes)) != {int}:  # type: ignore[arg-type]
-                    raise TypeError
-                job = _transpose_job(axes, settings, x.shape, x.dtype, x.strides)  # type: ignore[arg-type]
+                return x.transpose(axes).copy()
             except (TypeError, ValueError):
-                pass  # The request below takes lists of axes too, and words errors better.
-            else:
-                return job.new((x,))[0]
+                pass  # The request below words the error better.
     else:
         given = Options(one_out(out), dtype, casting, order)
-    return run(Transpose.of(axes), (x,), given)[0]
+    try:
+        request = _transpose_request(*axes) if type(axes) is tuple else None
+    except TypeError:
+        request = None
+    return run(request or (_REVERSAL if axes is None else Transpose.of(axes)), (x,), given)[0]
 
 
 permute_dims = transpose
@@ -141,7 +137,7 @@ def copy(
     given = options(one_out(out), dtype, casting, order)
     if given is DEFAULTS and are_tiny((x,)):
         return x.copy()
-    return _reordered(x, given, Copy)
+    return run(_COPY, (x,), given)[0]
 
 
 def _reordered(x: Array, given: Options, kind: Callable[..., AxisOrder], *fields: Any) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from restride.forking import import_late
+from restride.threads import import_late
 
 from .checks import ShapeError, abridge
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from restride.forking import import_late
+from restride.threads import import_late
 
 from .arrays import Shape
 from .checks import MAX_NESTING, ShapeError, abridge

@@ -6,14 +6,7 @@ from typing import Any, TypeVar
 
 from .arrays import Shape
 from .checks import MAX_NESTING, ShapeError
-from .composites import (
-    AnyShape,
-    OpaqueShape,
-    ProgramShape,
-    TokenShape,
-    TupleShape,
-    ValueShape,
-)
+from .composites import AnyShape, OpaqueShape, ProgramShape, TokenShape, TupleShape, ValueShape
 from .element_types import ElementType
 from .layouts import Layout, PaddingValue, SparseLayout
 from .scanner import Scanner, Token

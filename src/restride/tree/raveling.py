@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from restride.adapters import array_like
-from restride.adapters.base import Array
-from restride.adapters.registry import adapter_for, common_adapter
+from restride.dispatch import numpy_arrays
+from restride.dispatch.adapter import Array
+from restride.dispatch.registry import adapter_for, common_adapter
 from restride.plans.encodings import BYTES
 from restride.plans.operands import DType, Group
 from restride.public import joins, layouts, splits
@@ -103,7 +103,9 @@ def unravel(flat: Array, spec: Spec) -> Tree:
 def _as_array(leaf: Any) -> Array:
     if isinstance(leaf, np.ma.MaskedArray):
         raise TypeError("a flat buffer has no room for a mask; pass x.filled()")
-    return array_like.plain_array(leaf) if adapter_for(type(leaf)) is array_like.ADAPTER else leaf
+    return (
+        numpy_arrays.plain_array(leaf) if adapter_for(type(leaf)) is numpy_arrays.ADAPTER else leaf
+    )
 
 
 def _as_bytes(leaf: Array) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from restride.forking import NO_FORK, import_late
+from restride.threads import NO_FORK, import_late
 
 Tree = Any
 Structure = Any

@@ -1,1 +1,0 @@
-"""Adapters between requests and array libraries, and the registry that finds them."""

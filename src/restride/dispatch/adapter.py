@@ -1,0 +1,142 @@
+"""What an adapter is, and what one must supply for its arrays to reach the kernels."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restride.memory.allocation import empty
+from restride.memory.mapped import may_be_mapped
+from restride.native import tuning
+from restride.plans.casting import Casting, common_dtype
+from restride.plans.operands import DType, Group, Operands, one_by_one, regrouped
+from restride.plans.orders import Order
+from restride.plans.plan import Plan, Request
+from restride.settings import Host
+
+Array = Any
+Arrays = tuple[Array, ...]
+
+
+class Options(NamedTuple):
+    """The keywords that all operations share, as the user gave them."""
+
+    out: Arrays | None = None
+    dtype: Any = None
+    casting: Casting = "same_kind"
+    order: Order = "C"
+
+
+DEFAULTS = Options()
+
+
+class Adapter(ABC):
+    """Carries out requests on the arrays of one library."""
+
+    name: str
+    host = Host()
+
+    @abstractmethod
+    def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
+        """The results: new arrays of this library, or those of `options.out`."""
+
+    @abstractmethod
+    def group_of(self, array: Array) -> Group:
+        """The array's sizes and dtype, in NumPy's terms."""
+
+    def plan(self, request: Request, arrays: Arrays, options: Options) -> Plan:
+        """Promote, check the casts and the sizes, and plan. The default promotes as NumPy does."""
+        return request.numpy_plan(regrouped(map(self.group_of, arrays)), *options[1:3])
+
+    def quick_transpose(self, x: Array, axes: Any) -> Array | None:
+        """The result of a call without keywords, if the library beats planning for so few items.
+
+        Nothing has been checked yet. On bad input, return None and let `apply` word the error.
+        """
+        return None
+
+    def quick_join(self, arrays: Any, axis: Any, stacks: bool) -> Array | None:
+        """Like `quick_transpose`, for `concat` or `stack` of a list or tuple that is not empty."""
+        return None
+
+    def takes(self, other: "Adapter") -> bool:
+        """Whether the other adapter's arrays may be joined with this one's."""
+        return other is self
+
+    def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
+        """How `apply` would go about it."""
+        return [f"portable engine: each step is a call to {self.name}"]
+
+    def writable_view(self, out: Array) -> NDArray[Any]:
+        """The memory of an `out=` array."""
+        raise TypeError(f"out is an array of {self.name}, which cannot be written; drop out=")
+
+    def will_write(self, out: Array) -> None:  # noqa: B027
+        """Every check has passed, and the memory from `writable_view` is about to change."""
+
+    def may_be_mapped(self, x: Array) -> bool:
+        """Whether the array's memory might also appear at another address."""
+        return may_be_mapped(self.writable_view(x))
+
+
+class PlainAdapter(Adapter):
+    """For arrays that can be plain CPU memory, which `apply` hands to `move`.
+
+    The defaults are NumPy's. Dtypes are the library's own, except where they are called NumPy's.
+    """
+
+    empty: Any = staticmethod(empty)
+    """`empty(dims, dtype, nbytes, axes)`, as `restride.memory.allocation` has it."""
+
+    def read(self, engine: Any, arrays: Arrays) -> Any:
+        """What `read_operands` returns. If that is None, `views` has the last word."""
+        return engine.read_arrays(arrays)
+
+    def views(self, arrays: Arrays) -> Arrays | None:
+        """NumPy arrays over the same memory, or None if the bytes of one are not its values."""
+        return arrays if set(map(type, arrays)) <= {np.ndarray} else None
+
+    def address(self, result: Array) -> Any:
+        """Of a new array's first item. A NumPy array stands for its own."""
+        return result
+
+    def are_tiny(self, arrays: Arrays) -> bool:
+        return sum([x.size for x in arrays if type(x) is np.ndarray]) <= tuning.TINY_ITEMS
+
+    def promoted(self, request: Request, dtypes: Any, dtype: Any, out: Any) -> Any:
+        """The dtype to cast to, from the distinct ones of the operands and NumPy's of `out`.
+
+        None if only the library itself can make the cast.
+        """
+        first = dtypes[0]
+        if dtype is None and not request.promotes:
+            return first
+        # Promotion would swap bytes or close a record's gaps, which an `out` may not want.
+        if dtype is None and len(dtypes) == 1 and (first.isbuiltin == 1 or out == dtypes):
+            return first
+        return common_dtype(dtypes, dtype)
+
+    def numpy_dtype(self, dtype: Any) -> DType:
+        return dtype  # type: ignore[no-any-return]
+
+    def own_dtype(self, dtype: DType) -> Any:
+        return dtype
+
+
+def check_out(results: Operands, out: Operands) -> None:
+    """Raise unless `out` has the sizes and dtypes of `results`."""
+    if regrouped(results) == regrouped(out):
+        return
+    wanted, given = one_by_one(results), one_by_one(out)
+    if len(wanted) != len(given):
+        raise ValueError(f"out must hold {len(wanted)} arrays, got {len(given)}")
+    for number, (result, array) in enumerate(zip(wanted, given, strict=True)):
+        name = "out" if len(wanted) == 1 else f"out[{number}]"
+        if array.dims != result.dims:
+            raise ValueError(f"{name} has shape {array.dims}, but the result has {result.dims}")
+        if array.dtype != result.dtype:
+            raise TypeError(
+                f"{name} has dtype {array.dtype}, but the result has {result.dtype}; "
+                "pass dtype=out.dtype to cast"
+            )

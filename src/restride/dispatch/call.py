@@ -1,0 +1,250 @@
+"""The one route of every call on plain memory, whichever library holds it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from restride import native
+from restride.dispatch.adapter import Array, Arrays, Options, PlainAdapter
+from restride.dispatch.decisions import Kind, fitting, has_kernels, is_movable
+from restride.dispatch.on_views import ViewCall, any_mapped, permute_in_blocks
+from restride.dispatch.prepared import NO_TABLE, prepared
+from restride.dispatch.registry import adapter_for
+from restride.memory.overlap import check_apart, may_alias
+from restride.moves.fold import dense, fold
+from restride.native import tuning
+from restride.native.codegen.targets import target_for
+from restride.native.layouts import layouts_table, table_of
+from restride.plans.operands import Dims, Group, operand_count
+from restride.plans.plan import Plan, Planned, Request
+from restride.plans.transposes import Copy
+from restride.settings import Host, Settings, current_settings
+
+_NO_OUT = None, NO_TABLE, None, 0
+
+
+def move(
+    adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options, ours: bool = False
+) -> Arrays | None:
+    """The results, or None if the arrays are not plain memory.
+
+    `ours` says that `out` is NumPy arrays, apart from all else, whose every byte we may write.
+    """
+    out, dtype, casting, order = options
+    _, choice, isa = settings = current_settings()
+    engine = native.loaded
+    if engine is None or choice == "array_api":
+        is_tiny = choice == "auto" and adapter.are_tiny(arrays)
+        engine = None if is_tiny else native.engine_for(settings)
+    try:
+        found = engine and adapter.read(engine, arrays)
+        views = out if ours or out is None or not found else writable_views(out)
+        if not (targets := _NO_OUT if out is None else found and out and engine.read_arrays(views)):
+            found = None
+        if not found:
+            return _move_views(adapter, request, arrays, options, ours)
+        addresses, layouts, dtypes, groups = found
+        out_addresses, outs, out_dtypes, out_groups = targets
+        if (dtype := adapter.promoted(request, dtypes, dtype, out_dtypes)) is None:
+            return None
+        generic, sizes = _without_sizes(request) if request.has_sizes else (request, NO_TABLE)
+        keeps_gaps = out is not None and not ours
+        call = prepared(
+            adapter, generic, dtypes, dtype, isa, out_dtypes, keeps_gaps, casting, order
+        )
+        kind, code, nbytes, extras = (
+            groups == 1 and engine.bind(call.whole.entry, layouts, outs, sizes)
+        ) or call.bind(groups, layouts, out_groups, outs, sizes)
+        if kind.route == "views":
+            return _move_views(adapter, request, arrays, options, ours)
+    except (TypeError, ValueError):
+        try:
+            adapter.plan(request, arrays, options)
+        except (TypeError, ValueError) as error:  # Only this can name the operand at fault.
+            raise error from None
+        raise
+
+    if kind.results is None:
+        results: Arrays = (result := adapter.empty(extras, dtype, nbytes),)
+        operands = addresses, adapter.address(result)
+    elif out is None:
+        results = _allocate(adapter, _groups_of(kind, extras), kind.axes, dtype)
+        operands = addresses, *map(adapter.address, results)
+    elif ours or _claim(
+        adapter, arrays, out, views, engine.overlap(addresses, layouts, out_addresses, outs)
+    ):
+        results, operands = out, (addresses, out_addresses)
+    else:
+        return _through_new(adapter, request, arrays, options._replace(dtype=dtype))
+
+    if kind.route == "halves":
+        inner, (head, tail) = views_for(adapter.host).inner, kind.detail
+        inner(tail, inner(head, adapter.views(arrays), None), views or adapter.views(results))
+    elif (
+        kind.route == "maps"
+        and type(arrays[0]) is np.ndarray
+        and any_mapped((*arrays, *(views or ())))
+    ):
+        permute_in_blocks(views_for(adapter.host).inner, kind.detail, *arrays, *(views or results))
+    else:
+        engine.run(code, nbytes, operands, adapter.host)
+    return results
+
+
+def _move_views(
+    adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options, ours: bool
+) -> Arrays | None:
+    out, dtype, casting, order = options
+    if (sources := adapter.views(arrays)) is None:
+        return None
+    views = out if ours or out is None else writable_views(out)
+    dtypes, out_dtypes = (tuple({x.dtype: None for x in side or ()}) for side in (arrays, views))
+    if (dtype := adapter.promoted(request, dtypes, dtype, out_dtypes)) is None:
+        return None
+    keeps_gaps = out is not None and not ours
+    call = ViewCall(request, sources, views, adapter.numpy_dtype(dtype), keeps_gaps, casting, order)
+    if out is None:
+        out = _allocate(adapter, call.plan.outputs, call.axes, dtype)
+        views = adapter.views(out)
+    elif not ours:
+        meets = any([np.may_share_memory(view, x) for view in views or () for x in sources])
+        if not _claim(adapter, arrays, out, views, meets):
+            return _through_new(adapter, request, arrays, options._replace(dtype=dtype))
+    call.write(views or (), views_for(adapter.host).inner, adapter.host, current_settings())
+    return out
+
+
+def writable_views(out: Arrays) -> Arrays:
+    views = tuple(
+        [x if type(x) is np.ndarray else adapter_for(type(x)).writable_view(x) for x in out]
+    )
+    if not all([view.flags.writeable for view in views]):
+        raise ValueError("out is read-only; pass a writable array, or drop out=")
+    return views
+
+
+def _without_sizes(request: Request) -> tuple[Request, bytearray]:
+    """The request that stands for all of its kind, and a table of this one's own sizes."""
+    sizes: list[int] = []
+    generic = request.with_sizes(lambda size: sizes.append(size) or 0)  # type: ignore[func-returns-value]
+    fits = len(sizes) <= 4 * tuning.MOST_GROUPS and all([abs(size) < 1 << 62 for size in sizes])
+    return (generic, table_of(sizes)) if fits else (request, NO_TABLE)
+
+
+def _groups_of(kind: Kind, extras: Sequence[int]) -> Iterator[Group]:
+    numbers = iter(extras)
+    for dtype, rank in kind.results or ():
+        repeat = next(numbers)
+        yield Group(tuple(islice(numbers, rank)), dtype, repeat)
+
+
+def _allocate(adapter: PlainAdapter, groups: Any, axes: Dims | None, promoted: Any) -> Arrays:
+    results: list[Array] = []
+    for dims, dtype, repeat in groups:
+        # An equal dtype from an earlier call could differ in metadata or units, or be renamed.
+        own = promoted if adapter.numpy_dtype(promoted) == dtype else adapter.own_dtype(dtype)
+        arguments = dims, own, prod(dims) * dtype.itemsize, fitting(axes, dims)
+        results += [adapter.empty(*arguments) for _ in range(repeat)]
+    return tuple(results)
+
+
+def _claim(adapter: PlainAdapter, arrays: Arrays, out: Arrays, views: Any, meets: bool) -> bool:
+    """Announce the write to `out`, unless it may overlap an input. `meets` is by address alone."""
+    check_apart(views)
+    if meets:
+        return False
+    borrowed = [pair for pair in zip(out, views, strict=True) if not pair[1].flags.owndata]
+    mapped = [view for x, view in borrowed if adapter_for(type(x)).may_be_mapped(x)]
+    sources = adapter.views(tuple(filter(adapter.may_be_mapped, arrays))) if mapped else ()
+    if sources and may_alias(mapped, sources):
+        return False
+    for x, _ in borrowed:
+        adapter_for(type(x)).will_write(x)
+    return True
+
+
+def _through_new(adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options) -> Any:
+    results = move(adapter, request, arrays, options._replace(out=None))
+    for result, out in zip(results or (), options.out or (), strict=True):
+        move(adapter, Copy(), (result,), Options((out,)))
+    return options.out
+
+
+class Views(PlainAdapter):
+    """For NumPy's own arrays, which may be views of another library's that keep its host."""
+
+    name = "NumPy"
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
+        return move(self, request, arrays, options) or ()
+
+    def inner(self, request: Request, arrays: Any, out: Arrays | None) -> Any:
+        """A call within a call, which has been checked."""
+        return move(self, request, arrays, Options(out, out and out[0].dtype, "unsafe"), ours=True)
+
+    def group_of(self, array: Array) -> Group:
+        return Group(array.shape, array.dtype)
+
+
+views_for = cache(Views)
+
+
+def explain(
+    adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options
+) -> list[str] | None:
+    """How `move` would run a finished plan, were the arrays not tiny."""
+    out, _, casting, order = options
+    if (sources := adapter.views(arrays)) is None:
+        return None
+    settings, host, views = current_settings(), adapter.host, out and writable_views(out)
+    dtype, threads = sources[0].dtype, host.threads()[0]
+    on_views = ViewCall(request, sources, views, dtype, out is not None, casting, order)
+    if (engine := native.engine_for(settings)) and (found := engine.read_arrays(sources)):
+        _, layouts, dtypes, groups = found
+        _, outs, out_dtypes, out_groups = (views and engine.read_arrays(views)) or _NO_OUT
+        keywords = out_dtypes, out is not None, casting, order
+        call = prepared(views_for(host), request, dtypes, dtype, settings.isa, *keywords)
+        kind, _, nbytes, _ = call.bind(groups, layouts, out_groups, outs, NO_TABLE)
+        if kind.route == "halves":
+            head, tail = kind.detail
+            (between,) = head.finished.outputs
+            first = explain(views_for(host), head, sources, Options()) or []
+            second = explain(views_for(host), tail, (np.empty(*between[:2]),), options) or []
+            return [*first, f"a temporary of {between.nbytes:,} bytes", *second]
+        if kind.route != "views":
+            partitions = max(1, nbytes // tuning.PARTITION)
+            threads = max(1, min(threads, nbytes // tuning.THREAD_FROM))
+            lines = [f"native engine, {nbytes:,} bytes written", *call.explain(kind, layouts, outs)]
+            return [*lines, f"  partitions: up to {partitions}; threads: {threads}"]
+    if (moves := on_views.moves()) is None:
+        return ["NumPy runs each step, on one thread"]
+    return [
+        f"portable engine, {sum([each.nbytes for each in moves]):,} bytes written",
+        *(f"  loops: {' '.join(map(str, each.loops))}" for each in moves[:8]),
+        f"  kernel: assignment in blocks of {tuning.PORTABLE_BLOCK:,} bytes; threads: {threads}",
+    ]
+
+
+def dense_program(plan: Plan, settings: Settings) -> tuple[bytearray, object] | None:
+    """The code for C-ordered operands and what must outlive it, if the plan is one program."""
+    sources, engine = dense(plan.inputs), native.engine_for(settings)
+    dtypes = tuple({group.dtype: None for group in plan.inputs})
+    keywords = settings.isa, None, False, "unsafe", "C"
+    call = prepared(views_for(PlainAdapter.host), Planned(plan), dtypes, dtypes[0], *keywords)
+    kind, code, _, _ = call.bind(
+        len(sources), layouts_table(sources, dtypes), 0, NO_TABLE, NO_TABLE
+    )
+    if kind.route != "views":
+        return None if kind.route == "halves" else (code, call)
+    moves, target = fold(plan, sources, dense(plan.outputs)), target_for(settings.isa)
+    if not is_movable(plan, False) or not has_kernels(moves, engine.program, target):
+        return None
+    program = engine.program.program_for(moves, operand_count(plan.inputs), target)
+    return program.code, program.memory

@@ -1,0 +1,266 @@
+"""Decide how to do a kind of call. Sizes and strides may be symbols, which makes this a template."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+from restride.dispatch.adapter import check_out
+from restride.memory.overlap import check_distinct_items
+from restride.moves.fold import NeedsTemporaryError, fold
+from restride.moves.moves import LINE, OPERAND, Memory, Move, Strided, operands_of
+from restride.native import tuning
+from restride.native.layouts import Reader
+from restride.plans.casting import Casting, check_casts, is_number
+from restride.plans.joins import Concat, Joining, Stack, Summary
+from restride.plans.operands import Dims, DType, Group, Operands
+from restride.plans.orders import Order, result_axes
+from restride.plans.plan import Plan, Planned, Request
+from restride.plans.steps import Permute
+
+
+class Kind(NamedTuple):
+    """What all the calls that fit one template have in common."""
+
+    route: Literal["program", "pieces", "groups", "halves", "maps", "views"]
+    """A program is complete. That of pieces still needs their starts, and that of groups their
+    moves. Halves are two calls. Maps go in blocks. What is left is decided on views, call by call."""
+    results: tuple[tuple[DType, int], ...] | None = None
+    """The dtype and rank of each group, whose count and sizes are the template's extras. None for
+    one result, in C order and of the promoted dtype, whose sizes are all the extras."""
+    axes: Dims | None = None
+    detail: Any = None
+    """The axis of pieces, the requests of halves, or the permutation of maps."""
+    is_narrow: bool = False
+    """Whether a join's groups might do better in one shuffle."""
+    memory: object = None
+
+
+ON_VIEWS = Kind("views")
+
+
+class Decision(NamedTuple):
+    kind: Kind
+    program: Any
+    extras: tuple[int, ...] = ()
+
+
+@dataclass
+class Decider:
+    """What a call says, but for its sizes, strides and addresses. The dtypes are NumPy's."""
+
+    request: Request
+    dtypes: tuple[DType, ...]
+    dtype: DType
+    out_dtypes: tuple[DType, ...] | None
+    keeps_gaps: bool
+    casting: Casting
+    order: Order
+    programs: Any
+    """The module that makes them."""
+    target: Any
+
+    def whole(self, layouts: Reader, outs: Reader, sizes: Reader) -> Decision:
+        """For all the groups of a call together."""
+        sources = layouts.groups(self.dtypes)
+        request = self.request.with_sizes(lambda _: sizes.word()) if sizes.size() else self.request
+        plan = request.plan(operands_of(sources), self.dtype, self.casting)
+        axes = result_axes(plan, sources[0].strides, self.order)
+        destinations = self._destinations(plan.outputs, outs, axes)
+        if len(destinations) > tuning.MOST_GROUPS or not is_movable(plan, self.keeps_gaps):
+            return self._deferred()
+        kind, extras = self._results(plan.outputs, axes)
+        nbytes, count = sum([group.nbytes for group in plan.outputs]), _count(sources)
+        try:
+            moves = fold(plan, sources, destinations)
+        except NeedsTemporaryError as error:
+            exact = request.with_sizes(int).plan(_plain(plan.inputs), self.dtype)
+            halves = kind._replace(
+                route="halves", detail=[*map(Planned, exact.cut(error.position))]
+            )
+            return Decision(halves, self.programs.Program(self.programs.header(nbytes)), extras)
+        if not has_kernels(moves, self.programs, self.target):
+            return self._deferred()
+
+        is_join = min(len(sources), len(moves)) > 1 and len(destinations) == 1
+        if is_join and (together := self.programs.shuffle_together(moves, self.target)):
+            program = self.programs.joint_program(together, nbytes, count, self.target)
+            return Decision(kind._replace(is_narrow=True), program, extras)
+        if (permutation := large_permutation(plan)) is not None:
+            kind = kind._replace(route="maps", detail=permutation)
+        return Decision(kind, self.programs.program_for(moves, count, self.target), extras)
+
+    def joined(self, joining: Joining, table: Reader, layouts: Reader, outs: Reader) -> Decision:
+        """For a join of unlike operands, from their summary: all but each group's own moves."""
+        count, groups, items, are_dense = *table.words(2, 2), *table.words(2, 0)
+        rank, programs, target = int(table.word()), self.programs, self.target
+        if rank < 0 and joining != Concat(None):
+            return self._deferred()
+        sizes = table.words(3 * max(rank, 0), 0)
+        summary = Summary(count, items, sizes[::3], sizes[1::3], sizes[2::3])
+        axis, dims = joining.joined(summary)
+        result, first = Group(dims, self._joined_dtype), layouts.group(self.dtypes)
+        if joining is self.request:
+            check_casts(tuple(Group((), old) for old in self.dtypes), result.dtype, self.casting)
+        part = joining.part_of(dims).plan((Group(first.dims, first.dtype),), result.dtype)
+        axes = None if self.order == "C" else result_axes(part, first.strides, self.order)
+        (destination,) = self._destinations((result,), outs, axes)
+        casts = [old for old in self.dtypes if old != result.dtype]
+        if not are_movable({*casts, result.dtype}, self.keeps_gaps) or not all(
+            programs.conversion_between(old, result.dtype, target) for old in casts
+        ):
+            return self._deferred()
+        kind, extras = self._results((result,), axes)
+        if not (nbytes := result.nbytes):
+            return Decision(kind, programs.Program(programs.header(0)), extras)
+
+        rows, row_bytes = prod(dims[:axis]), prod(dims[axis:]) * result.dtype.itemsize
+        pad = joining.pad if isinstance(joining, Stack) else None
+        if not casts and pad is None and axis and groups <= tuning.MOST_GROUPS:
+            kind = kind._replace(is_narrow=rows >= LINE and row_bytes <= tuning.LARGEST_CELL)
+        arranged = None
+        if not casts and are_dense and _is_dense(destination):
+            if pad is None:
+                if groups >= tuning.MANY_PIECES or row_bytes < count * tuning.LONG_PIECE:
+                    arranged = programs.side_by_side(count, rows, row_bytes)
+            elif not axis and summary.smallest[1:] == summary.largest[1:]:
+                arranged = programs.padded_rows(
+                    count, nbytes // count, pad.item(result.dtype).tobytes()
+                )
+        if arranged:
+            program = programs.joint_program(arranged, nbytes, count, target)
+            return Decision(kind._replace(route="pieces", detail=axis), program, extras)
+
+        stretch = dims[axis] * abs(destination.strides[axis])
+        interleave = stretch < nbytes and stretch < count * 4 * LINE
+        context = [
+            1,
+            0,
+            0,
+            int(interleave),
+            nbytes,
+            count,
+            axis,
+            len(dims),
+            *dims,
+            *destination.strides,
+        ]
+        words = programs.header(nbytes, interleave, not interleave, len(context)) + context
+        return Decision(kind._replace(route="groups"), programs.Program(words), extras)
+
+    def group(self, joining: Joining, layout: Reader, context: Reader) -> Decision:
+        """For the next group of such a join. Its extras move the context on past it."""
+        place, operand, position = context.words(3, 0)
+        interleave, nbytes, count = bool(context.word()), context.word(1), context.word(2)
+        axis, rank = int(context.word()), int(context.word())
+        dims, strides = context.words(rank, 1), context.words(rank)
+        source = layout.group(self.dtypes)
+        plan = joining.part_of(dims).plan(operands_of((source,)), self._joined_dtype)
+        (stretch,) = plan.outputs
+        offset = position * strides[axis]
+        moves = [
+            Move(
+                loops,
+                start + operand * OPERAND * (operation.kind != "fill"),
+                end + offset,
+                operation,
+            )
+            for loops, start, end, operation in fold(
+                plan, (source,), (Strided(*stretch[:2], strides),)
+            )
+        ]
+        program = self.programs.part_of_program(moves, nbytes, interleave, count, self.target)
+        following = place + layout.place, operand + source.repeat, position + stretch.dims[axis]
+        return Decision(Kind("groups"), program, following)
+
+    @property
+    def _joined_dtype(self) -> DType:
+        is_planned = isinstance(self.request, Planned)
+        return self.request.finished.outputs[0].dtype if is_planned else self.dtype  # type: ignore[attr-defined]
+
+    def _deferred(self) -> Decision:
+        return Decision(ON_VIEWS, self.programs.Program(self.programs.header(0)))
+
+    def _destinations(self, results: Operands, outs: Reader, axes: Dims | None) -> Memory:
+        given = None if self.out_dtypes is None else outs.groups(self.out_dtypes)
+        return destinations_of(results, given, axes)
+
+    def _results(self, results: Operands, axes: Dims | None) -> tuple[Kind, tuple[int, ...]]:
+        first, *others = results
+        if self.out_dtypes is not None:
+            return Kind("program", ()), ()
+        if not others and axes is None and first.dtype == self.dtype and first.repeat == 1:
+            return Kind("program"), first.dims
+        extras = [number for dims, _, repeat in results for number in (repeat, *dims)]
+        return Kind("program", tuple((x.dtype, len(x.dims)) for x in results), axes), tuple(extras)
+
+
+def destinations_of(results: Operands, out: Memory | None, axes: Dims | None) -> Memory:
+    """How the results lie: as `out` does, or dense with these axes from major to minor."""
+    if (nbytes := sum([group.nbytes for group in results])) >= 1 << 63:
+        raise ValueError(f"the result would take {nbytes} bytes, and the limit is 2^63")
+    if out is None:
+        return tuple([Strided.dense(group, fitting(axes, group.dims)) for group in results])
+    check_out(results, operands_of(out))
+    for layout in out:
+        check_distinct_items(layout)
+    return out
+
+
+def fitting(axes: Dims | None, dims: Dims) -> Dims | None:
+    return axes if axes is not None and len(axes) == len(dims) else None
+
+
+def is_movable(plan: Plan, keeps_gaps: bool) -> bool:
+    dtypes = {group.dtype for group in (*plan.inputs, *plan.outputs)}
+    return plan.folds and are_movable(dtypes, keeps_gaps)
+
+
+def are_movable(dtypes: Collection[DType], keeps_gaps: bool) -> bool:
+    """Whether items of these dtypes can be moved as bytes, and cast a block at a time."""
+    if any(dtype.hasobject or not dtype.itemsize for dtype in dtypes):
+        return False
+    if len(dtypes) > 1:
+        # Casts of anything but numbers can fail halfway, and must not have written by then.
+        return all(map(is_number, dtypes))
+    return not keeps_gaps or all(_field_bytes(dtype) == dtype.itemsize for dtype in dtypes)
+
+
+def has_kernels(moves: list[Move], programs: Any, target: Any) -> bool:
+    casts = {move.operation[1:3] for move in moves if move.operation.kind == "cast"}
+    return all(programs.conversion_between(old, new, target) for old, new in casts)
+
+
+def large_permutation(plan: Plan) -> Dims | None:
+    """None unless the plan only permutes and casts one array, of more than a map's block."""
+    (dims, dtype, repeat), *others = plan.inputs
+    steps = plan.without_casts().steps or (Permute(tuple(range(len(dims)))),)
+    if others or len(steps) > 1 or not isinstance(steps[0], Permute):
+        return None
+    # A single item cannot be cut into blocks.
+    most_items = max(1, tuning.MAP_BLOCK // max(dtype.itemsize, plan.outputs[0].dtype.itemsize))
+    return steps[0].axes if prod(dims) > most_items and repeat == 1 else None
+
+
+def _field_bytes(dtype: DType) -> int:
+    """The bytes of an item that belong to a field. The rest may be a view's hidden fields."""
+    if dtype.subdtype:
+        return _field_bytes(dtype.base) * (dtype.itemsize // max(1, dtype.base.itemsize))
+    if dtype.names is None:
+        return dtype.itemsize
+    return sum(_field_bytes(dtype[name]) for name in dtype.names)
+
+
+def _is_dense(layout: Strided) -> bool:
+    axes = zip(layout.dims, layout.strides, Strided.dense(Group(*layout[:2])).strides, strict=True)
+    return all(stride == dense or size == 1 for size, stride, dense in axes)
+
+
+def _count(memory: Memory) -> int:
+    return sum([layout.repeat for layout in memory])
+
+
+def _plain(operands: Operands) -> Operands:
+    return tuple(
+        Group(tuple(map(int, dims)), dtype, int(repeat)) for dims, dtype, repeat in operands
+    )

@@ -1,0 +1,98 @@
+"""NumPy's arrays, and whatever `np.asarray` takes: lists, scalars, images, buffers."""
+
+from collections import deque
+from collections.abc import Mapping
+from itertools import chain
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restride.dispatch.adapter import Array, Arrays, Options
+from restride.dispatch.call import Views, explain
+from restride.dispatch.registry import refuse_labelled
+from restride.plans.joins import Concat, joining_of, sample_positions, string_cost
+from restride.plans.operands import Group
+from restride.plans.plan import Request
+
+_NESTS = list, tuple, deque
+_NUMBERS = {int, float, bool, complex}
+
+
+class NumPyAdapter(Views):
+    def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
+        if isinstance(arrays[0], str) and not request.promotes:
+            raise TypeError("a str is not an array; load a file first, as with np.load")
+        return super().apply(request, plain_arrays(arrays), options)
+
+    def group_of(self, array: Array) -> Group:
+        return super().group_of(array if type(array) is np.ndarray else plain_array(array))
+
+    def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
+        arrays = plain_arrays(arrays)
+        lines = explain(self, request, arrays, options) or []
+        if isinstance(join := joining_of(request), Concat):
+            dtype = self.plan(request, arrays, options).outputs[0].dtype
+            cost = _string_cost(arrays, join.axis or 0) if dtype.kind in "OT" else dtype.itemsize
+            lines.append(f"  cost: {cost} for each element")
+        return lines
+
+    def writable_view(self, out: Array) -> NDArray[Any]:
+        if not isinstance(out, np.ndarray):
+            raise TypeError(f"out must be an array, got {type(out).__name__}")
+        return plain_array(out)
+
+
+def plain_array(value: Any) -> NDArray[Any]:
+    return plain_arrays((value,))[0]  # type: ignore[no-any-return]
+
+
+def plain_arrays(values: Arrays) -> Arrays:
+    """`np.asarray` of each, but refusing whatever that would lose or merely wrap."""
+    kinds = set(map(type, values))
+    for kind in kinds:
+        refuse_labelled(kind)  # Converting a lazy table would load it.
+    arrays = tuple(map(np.asarray, values))
+    level: Any = values
+    while True:
+        for kind in kinds - _NUMBERS:
+            _check_kind(kind, arrays)
+        if not (nests := {kind for kind in kinds if issubclass(kind, _NESTS)}):
+            return arrays
+        level = level if nests == kinds else [item for item in level if type(item) in nests]
+        level = list(chain.from_iterable(level))
+        kinds = set(map(type, level))
+
+
+def _check_kind(kind: type, arrays: Arrays) -> None:
+    refuse_labelled(kind)
+    if issubclass(kind, np.ndarray) and kind not in (np.ndarray, np.memmap):
+        raise TypeError(
+            f"a {kind.__name__} may hold more than its bytes; "
+            "pass np.asarray(x) to move those alone"
+        )
+    # NumPy reads a mapping that is not a dict as the list of its keys.
+    if issubclass(kind, Mapping):
+        raise TypeError(f"a {kind.__name__} is not an array; for dicts, see restride.tree")
+    is_array = hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")
+    if not (is_array or issubclass(kind, (*_NESTS, str, bytes))) and any(
+        x.dtype == object for x in arrays
+    ):
+        raise TypeError(
+            f"a {kind.__name__} is not an array; load or convert its data first, "
+            "or pass np.asarray(x, dtype=object) to move objects"
+        )
+
+
+def _string_cost(arrays: Arrays, axis: int) -> int:
+    samples = chain.from_iterable(
+        # Given a list, `flat` corrupts long strings of a StringDType.
+        map(array.item, sample_positions(prod(array.shape[:axis]), prod(array.shape[axis:])))
+        for array in arrays
+    )
+    encoded = (x.encode(errors="replace") if isinstance(x, str) else x for x in samples)
+    return string_cost(len(item) for item in encoded if isinstance(item, bytes))
+
+
+ADAPTER = NumPyAdapter(Views.host)

@@ -1,0 +1,156 @@
+"""Calls that no one program does, carried out on NumPy's views of their memory."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from restride.dispatch.adapter import Arrays
+from restride.dispatch.decisions import (
+    are_movable,
+    destinations_of,
+    has_kernels,
+    is_movable,
+    large_permutation,
+)
+from restride.memory.mapped import map_of
+from restride.memory.stores import InMemory, copy_in_blocks
+from restride.moves.fold import NeedsTemporaryError, fold
+from restride.moves.moves import Move, memory_of, operands_of
+from restride.native import engine_for, tuning
+from restride.native.codegen.targets import target_for
+from restride.plans.casting import Casting, check_casts
+from restride.plans.encodings import Encoding
+from restride.plans.joins import Block, Concat
+from restride.plans.operands import Dims, DType, Group
+from restride.plans.orders import Order, result_axes
+from restride.plans.plan import Request
+from restride.plans.transposes import Copy
+from restride.plans.values import assign
+from restride.portable.moves import run_moves
+from restride.portable.steps import Namespace
+from restride.settings import Host, Settings
+
+Inner = Callable[[Request, Arrays, Arrays | None], Any]
+"""Makes a call within a call: on these views, into those or else into new arrays."""
+Runner = Callable[[tuple[Any, ...], Host], None]
+"""Takes the operands, sources first, as NumPy arrays or addresses."""
+
+
+def runner_for(moves: list[Move], sources: int, settings: Settings) -> Runner:
+    """On kernels, if there are any for these moves."""
+    engine = engine_for(settings)
+    if engine is None or not has_kernels(moves, engine.program, target := target_for(settings.isa)):
+        return lambda operands, host: run_moves(moves, operands[:sources], operands[sources:], host)
+    program, nbytes = (
+        engine.program.program_for(moves, sources, target),
+        sum([x.nbytes for x in moves]),
+    )
+    code = program.code, program.memory
+    return lambda operands, host: engine.run(code[0], nbytes, operands, host)
+
+
+def any_mapped(arrays: Arrays) -> bool:
+    return any(type(x) is np.ndarray and map_of(x) for x in arrays)
+
+
+def permute_in_blocks(inner: Inner, axes: Dims, source: Any, destination: Any) -> None:
+    most_items = max(1, tuning.MAP_BLOCK // max(source.itemsize, destination.itemsize))
+    stores = InMemory(source.transpose(axes)), InMemory(destination)
+    copy_in_blocks(*stores, most_items, lambda _, old, new: inner(Copy(), (old,), (new,)))
+
+
+class ViewCall:
+    """It is planned anew each time. Making one checks all that does not depend on addresses."""
+
+    def __init__(
+        self,
+        request: Request,
+        sources: Arrays,
+        out: Arrays | None,
+        dtype: DType,
+        keeps_gaps: bool,
+        casting: Casting,
+        order: Order,
+    ) -> None:
+        self.sources, self.rows, self._keeps_gaps = sources, [], keeps_gaps
+        self._is_new = out is None
+        if isinstance(request, Block) and (rows := _rows_of(request, sources, dtype, keeps_gaps)):
+            check_casts(tuple(Group((), old) for old in {x.dtype for x in sources}), dtype, casting)
+            self.rows, self.layouts = rows, memory_of(rows[0][:1])
+            lengths = [sum([x.shape[-1] for x in row]) for row in rows]
+            joined = [
+                Group((*row[0].shape[:-1], n), dtype) for row, n in zip(rows, lengths, strict=True)
+            ]
+            self.plan = Block(((1,) * len(rows), *request.list_lengths[1:])).plan(tuple(joined))
+        else:
+            self.layouts = memory_of(sources)
+            self.plan = request.plan(operands_of(self.layouts), dtype, casting)
+        self.axes = result_axes(self.plan, self.layouts[0].strides, order)
+        given = None if out is None else memory_of(out)
+        self.destinations = destinations_of(self.plan.outputs, given, self.axes)
+
+    def moves(self) -> list[Move] | None:
+        """None where NumPy has to run the steps, or would finish them before these were found."""
+        plan, groups = self.plan, max(len(self.layouts), len(self.destinations))
+        nbytes, dtype = sum([group.nbytes for group in plan.outputs]), plan.outputs[0].dtype
+        is_small = nbytes < tuning.FOLD_FROM + groups * tuning.FOLD_FROM_EACH
+        # NumPy's steps would not copy the bytes between fields, or beside a long double's.
+        if is_small and dtype.names is None and dtype.char not in "gG":
+            return None
+        if plan.has(Encoding) or not is_movable(plan, self._keeps_gaps):
+            return None
+        try:
+            return fold(plan, self.layouts, self.destinations)
+        except NeedsTemporaryError:
+            return None
+
+    def write(self, results: Arrays, inner: Inner, host: Host, settings: Settings) -> None:
+        plan, sources = self.plan, self.sources
+        if self.rows:
+            for row, window in zip(self.rows, Namespace().run(plan.inverse, results), strict=True):
+                inner(Concat(-1), row, (window,))
+        elif self._goes_piece_by_piece(results):
+            pieces = Namespace().run(plan.without_casts(), sources)
+            for piece, result in zip(pieces, results, strict=True):
+                inner(Copy(), (piece,), (result,))
+        elif (moves := self.moves()) is None:
+            for result, values in zip(results, _HostCasts(host).run(plan, sources), strict=True):
+                if self._is_new and result.dtype.names and not result.dtype.hasobject:
+                    result.view(f"V{result.itemsize}")[...] = b""  # Its gaps must not be stale.
+                assign(result, values)
+        elif (axes := large_permutation(plan)) is not None and any_mapped((*sources, *results)):
+            permute_in_blocks(inner, axes, *sources, *results)
+        else:
+            runner_for(moves, len(sources), settings)((*sources, *results), host)
+
+    def _goes_piece_by_piece(self, results: Arrays) -> bool:
+        """A split into many unlike pieces has no template, but the copy of each piece has."""
+        nbytes = sum([group.nbytes for group in self.plan.outputs])
+        is_many = len(self.sources) == 1 and len(self.destinations) > tuning.MOST_GROUPS
+        are_large = nbytes >= len(results) * tuning.FOLD_FROM_EACH
+        return is_many and are_large and is_movable(self.plan, self._keeps_gaps)
+
+
+class _HostCasts(Namespace):
+    def __init__(self, host: Host) -> None:
+        self.xp, self.host = np, host
+
+    def astype(self, x: Any, dtype: DType) -> Any:
+        self.host.cast(result := np.empty_like(x, dtype), x)
+        return result
+
+
+def _rows_of(request: Block, arrays: Arrays, dtype: DType, keeps_gaps: bool) -> list[Arrays]:
+    """The innermost lists of a block of many operands, if each can be joined in its place."""
+    ranks = {x.ndim for x in arrays}
+    if len(arrays) <= tuning.MOST_GROUPS or not are_movable(
+        {dtype, *{x.dtype for x in arrays}}, keeps_gaps
+    ):
+        return []
+    if ranks != {rank := max(*ranks, len(request.list_lengths))}:
+        arrays = tuple([x[(None,) * (rank - x.ndim) + (...,)] for x in arrays])
+    remaining = iter(arrays)
+    rows = [tuple(islice(remaining, length)) for length in request.list_lengths[0]]
+    return rows if all(len({x.shape[:-1] for x in row}) == 1 for row in rows) else []

@@ -1,0 +1,118 @@
+"""The prepared call: one cache, of templates that are decided once and bound on every call."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+from restride import native
+from restride.dispatch.adapter import PlainAdapter
+from restride.dispatch.decisions import ON_VIEWS, Decider, Decision, Kind
+from restride.moves.moves import operands_of
+from restride.moves.symbols import Trace
+from restride.native import tuning
+from restride.native.codegen.targets import target_for
+from restride.native.layouts import CONTEXT, Reader, table_of
+from restride.plans.joins import Block, joining_of
+from restride.plans.plan import Request
+from restride.settings import Isa
+
+Bound = tuple[Kind, bytearray, int, tuple[int, ...]]
+"""A kind, the program's code, the bytes that it writes, and the template's extras."""
+
+NO_TABLE = table_of([])
+_DEFERRED: Bound = ON_VIEWS, NO_TABLE, 0, ()
+
+_template_bytes = 0
+
+
+class PreparedCall:
+    """The code that it binds is valid only while it lives."""
+
+    def __init__(
+        self,
+        adapter: PlainAdapter,
+        request: Request,
+        dtypes: tuple[Any, ...],
+        dtype: Any,
+        isa: Isa,
+        *keywords: Any,
+    ) -> None:
+        """`keywords` are the fields of a `Decider` from `out_dtypes` to `order`."""
+        self._engine = engine = native.loaded
+        types = tuple(map(adapter.numpy_dtype, dtypes)), adapter.numpy_dtype(dtype)
+        self._decider = Decider(request, *types, *keywords, engine.program, target_for(isa))  # type: ignore[call-arg]
+        self._joining = joining_of(request)
+        # A block is planned an operand at a time, however alike they are.
+        self._is_wide = (
+            isinstance(request, Block)
+            and sum(map(sum, request.list_lengths[:1])) > tuning.MOST_GROUPS
+        )
+        self.whole, self._joined, self._group = (engine.Templates() for _ in range(3))
+
+    def bind(
+        self, groups: int, layouts: bytearray, out_groups: int, outs: bytearray, sizes: bytearray
+    ) -> Bound:
+        engine, decider, joining = self._engine, self._decider, self._joining
+        if joining is None or groups == 1:
+            if self._is_wide or max(groups, out_groups) > tuning.MOST_GROUPS:
+                return _DEFERRED
+            return self._bound(self.whole, decider.whole, layouts, outs, sizes)
+
+        if joining is not decider.request:
+            decider.request.steps(operands_of(Reader(layouts).groups(decider.dtypes)))
+        tables = engine.summarise(layouts), layouts, outs
+        bound = engine.bind(self._joined.entry, *tables) or self._bound(
+            self._joined, partial(decider.joined, joining), *tables
+        )
+        kind, code, _, _ = bound
+        if kind.is_narrow:
+            together = self._bound(self.whole, decider.whole, layouts, outs, sizes)
+            if together[0].is_narrow:
+                return together
+        if kind.route == "pieces":
+            engine.append_starts(code, layouts, kind.detail)
+        while kind.route == "groups" and not engine.bind_groups(self._group.entry, code, layouts):
+            self._trace(self._group, partial(self._next_group, layouts, code))
+        return bound
+
+    def _bound(self, templates: Any, decide: Callable[..., Decision], *tables: bytearray) -> Bound:
+        def on_tables(trace: Trace | None) -> Decision:
+            return decide(*[Reader(table, trace, number) for number, table in enumerate(tables)])
+
+        while not (bound := self._engine.bind(templates.entry, *tables)):
+            self._trace(templates, on_tables)
+        return bound  # type: ignore[no-any-return]
+
+    def _next_group(self, layouts: bytearray, code: bytearray, trace: Trace | None) -> Decision:
+        assert self._joining
+        layout = Reader(layouts, trace, 0, place=0, origin=Reader(code, place=CONTEXT).word())
+        return self._decider.group(self._joining, layout, Reader(code, trace, 1, CONTEXT))
+
+    def _trace(self, templates: Any, decide: Callable[[Trace], Decision]) -> None:
+        global _template_bytes
+        for trace in Trace(), Trace(pins=True):
+            kind, program, extras = decide(trace)
+            if size := templates.add(
+                trace, program.words, extras, kind._replace(memory=program.memory)
+            ):
+                break
+        _template_bytes += size
+        if _template_bytes > tuning.TEMPLATE_BYTES:
+            _template_bytes = 0
+            prepared.cache_clear()
+
+    def explain(self, kind: Kind, layouts: bytearray, outs: bytearray) -> list[str]:
+        """The moves of a call that bound to this kind, or of its first group."""
+        decider, joining = self._decider, self._joining
+        if joining is None or kind.route not in ("pieces", "groups"):
+            program = decider.whole(Reader(layouts), Reader(outs), Reader(NO_TABLE)).program
+            return program.explain()  # type: ignore[no-any-return]
+        tables = map(Reader, (self._engine.summarise(layouts), layouts, outs))
+        program = decider.joined(joining, *tables).program
+        if kind.route == "pieces":
+            return program.explain()  # type: ignore[no-any-return]
+        first = self._next_group(layouts, program.code, None).program
+        return [*first.explain(), "  and likewise for each further group of like operands"]
+
+
+prepared = lru_cache(maxsize=1024)(PreparedCall)

@@ -1,1 +1,0 @@
-"""The engines that run plans, and the moves that both reduce them to."""

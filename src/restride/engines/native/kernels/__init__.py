@@ -1,1 +1,0 @@
-"""Generators for the kernels. Each is specialised by item size and kind, never by shape."""

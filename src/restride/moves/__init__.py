@@ -1,0 +1,1 @@
+"""Moves: boxes of strided loops, the form in which every plan reaches memory."""

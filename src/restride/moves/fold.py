@@ -1,0 +1,223 @@
+"""Fold a plan's steps and its operands' strides into one pass of moves.
+
+Each group of operands is tracked as a list of regions in an array of sizes `(repeat, *dims)`,
+so that stacking and unstacking are permutations like any other.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from restride.moves.moves import OPERAND, Loop, Memory, Move, Operation, Strided
+from restride.moves.regions import AxisLoop, NotStridedError, Region, block_loops
+from restride.plans.axes import with_size
+from restride.plans.encodings import Encoding, PackBits, UnpackBits
+from restride.plans.fill import Fill
+from restride.plans.operands import Dims, DType, Group, Operands
+from restride.plans.plan import Plan
+from restride.plans.steps import Pieces
+
+Regions = list[Region]
+
+
+class NeedsTemporaryError(Exception):
+    """The operands must be made dense before the step at `position`."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
+def fold(plan: Plan, sources: Memory, destinations: Memory) -> list[Move]:
+    """Moves that, in any order, write each item of the destinations once."""
+    if plan.has(Encoding):
+        return _fold_packed(plan, sources, destinations)
+    groups: list[Regions] = [[] for _ in plan.inputs]
+    for group, first, count, operand, array in _overlay(plan.inputs, sources):
+        if all(array.dims):
+            loops = block_loops((count, *array.dims), (OPERAND, *array.strides))
+            start = (first,) + (0,) * len(array.dims)
+            groups[group].append(
+                Region(operand * OPERAND, start, loops, Operation.copy(array.dtype))
+            )
+
+    for position, (step, inputs) in enumerate(plan.steps_with_inputs()):
+        try:
+            groups = step.apply(_Folding(), groups, inputs)
+        except NotStridedError:
+            raise NeedsTemporaryError(position) from None
+
+    moves = []
+    for group, first, count, operand, array in _overlay(plan.outputs, destinations):
+        for whole in groups[group]:
+            is_all = count is plan.outputs[group].repeat
+            for region in [whole] if is_all else whole.clipped(0, first, first + count):
+                offset, placed = region.placed((OPERAND, *array.strides))
+                destination = (operand - first) * OPERAND + offset
+                move = Move(tuple(placed), region.address, destination, region.operation)
+                moves.append(move.simplified())
+    return moves
+
+
+def first_temporary(plan: Plan) -> int | None:
+    """The position of a step that one pass over dense operands cannot reach."""
+    try:
+        fold(plan, dense(plan.inputs), dense(plan.outputs))
+    except NeedsTemporaryError as error:
+        return error.position
+    return None
+
+
+def _overlay(operands: Operands, memory: Memory) -> Iterator[tuple[int, int, int, int, Strided]]:
+    """Match two groupings of the same arrays.
+
+    Yields the group, the first member and count within it, that member's operand number, and how
+    those members lie in memory.
+    """
+    layouts = iter(memory)
+    operand = left = 0
+    for number, group in enumerate(operands):
+        first = 0
+        while first < group.repeat:
+            while not left:
+                layout = next(layouts)
+                left = layout.repeat
+            count = min(group.repeat - first, left)
+            yield number, first, count, operand, layout
+            first, left, operand = first + count, left - count, operand + count
+
+
+class _Folding:
+    """The `Executor` that moves no data, and works out where it would come from."""
+
+    def permute(self, parts: Regions, axes: Dims) -> Regions:
+        order = (0, *[axis + 1 for axis in axes])
+        return [region.permuted(order) for region in parts]
+
+    def reshape(self, parts: Regions, old: Group, dims: Dims) -> Regions:
+        before, after = (old.repeat, *old.dims), (old.repeat, *dims)
+        return [piece for region in parts for piece in region.reshaped(before, after)]
+
+    def pad(self, parts: Regions, old: Group, dims: Dims, fill: Fill) -> Regions:
+        operation = Operation("fill", old.dtype, old.dtype, fill.item(old.dtype).tobytes())
+        before, after = (old.repeat, *old.dims), (old.repeat, *dims)
+        zeros, padding = (0,) * len(before), []
+        for axis in range(1, len(before)):
+            sizes = (*before[:axis], after[axis] - before[axis], *after[axis + 1 :])
+            if all(sizes):
+                start = with_size(zeros, axis, before[axis])
+                padding.append(Region(0, start, block_loops(sizes, zeros), operation))
+        return parts + padding
+
+    def slice(self, parts: Regions, dims: Dims) -> Regions:
+        for axis, size in enumerate(dims, 1):
+            parts = [piece for region in parts for piece in region.clipped(axis, 0, size)]
+        return parts
+
+    def cast(self, parts: Regions, old: Group, dtype: DType) -> Regions:
+        def then_cast(first: Operation) -> Operation:
+            if first.kind != "fill":
+                return Operation("cast", first.source, dtype)
+            value = np.frombuffer(first.constant, old.dtype).astype(dtype)
+            return Operation("fill", dtype, dtype, value.tobytes())
+
+        if old.dtype == dtype:
+            return parts
+        return [region._replace(operation=then_cast(region.operation)) for region in parts]
+
+    def join(self, members: list[Regions], old: Operands, axis: int) -> Regions:
+        position, joined = 0, []
+        for parts, (dims, _, repeat) in zip(members, old, strict=True):
+            length = dims[axis]
+            for region in parts:
+                loops = tuple(
+                    loop if loop.axis else AxisLoop(*loop[:2], axis + 1, loop.step * length)
+                    for loop in region.loops
+                )
+                inside = region._replace(start=with_size(region.start, 0, 0), loops=loops)
+                joined.append(inside.shifted(axis + 1, position + region.start[0] * length))
+            position += length * repeat
+        return joined
+
+    def split(self, parts: Regions, old: Group, axis: int, pieces: Pieces) -> list[Regions]:
+        position, groups = 0, []
+        for length, repeat in pieces:
+            span = length * repeat
+            group = [
+                piece.shifted(axis + 1, -position)
+                for region in parts
+                for piece in region.clipped(axis + 1, position, position + span)
+            ]
+            if repeat > 1:
+                # Divide the axis into (repeat, length), and bring the first of these to the front.
+                before = 1, *with_size(old.dims, axis, span)
+                after = with_size(old.dims, axis, repeat, length)
+                order = (axis, *with_size(tuple(range(len(after))), axis))
+                group = [
+                    part.permuted(order)
+                    for whole in group
+                    for part in whole.reshaped(before, after)
+                ]
+            groups.append(group)
+            position += span
+        return groups
+
+    def encode(self, parts: Regions, old: Group, step: Encoding) -> NoReturn:
+        raise NotStridedError
+
+
+def _fold_packed(plan: Plan, sources: Memory, destinations: Memory) -> list[Move]:
+    """Fold as if the packed ends of the plan held a byte for each element."""
+    first, last = plan.steps[0], plan.steps[-1]
+    unpacks = isinstance(first, UnpackBits) and sources == dense(plan.inputs)
+    packs = isinstance(last, PackBits) and destinations == dense(plan.outputs)
+    loose = Plan(plan.stages[unpacks], plan.steps[unpacks : len(plan.steps) - packs])
+    packing = (8 // first.bits if unpacks else 1, 8 // last.bits if packs else 1)  # type: ignore[attr-defined]
+    try:
+        if not loose.has(Encoding):
+            sources = dense(loose.inputs) if unpacks else sources
+            moves = fold(loose, sources, dense(loose.outputs) if packs else destinations)
+            return [_in_whole_bytes(move, packing) for move in moves]
+    except (NeedsTemporaryError, NotStridedError):
+        pass
+    # Between dense arrays bits can always be packed and unpacked, in a pass of their own.
+    position = next(i for i, step in enumerate(plan.steps) if isinstance(step, Encoding))
+    raise NeedsTemporaryError(position or int(unpacks or sources == dense(plan.inputs)))
+
+
+def _in_whole_bytes(move: Move, packing: tuple[int, int]) -> Move:
+    operation = move.operation._replace(kind="pack", packing=packing)
+    if move.operation.kind == "fill":
+        constant = move.operation.constant * packing[1]
+        operation = move.operation._replace(constant=constant, packing=(1, packing[1]))
+    loops = move.loops
+    for side, count in enumerate(operation.packing, 1):
+        loops = _with_fields(loops, side, count)
+        if move[side] % count:  # type: ignore[operator]
+            raise NotStridedError
+    return move._replace(loops=loops, operation=operation)
+
+
+def _with_fields(loops: Sequence[Loop], side: int, count: int) -> tuple[Loop, ...]:
+    """Split loops so that some, the fields, fill exactly one byte, and the others step by bytes."""
+    result, filled = [], 1
+    for loop in sorted(loops, key=lambda loop: abs(loop[side])):
+        if filled < count:
+            extent, source, destination = loop
+            inside = int(min(extent, count // filled))
+            if loop[side] != filled or extent % inside or count % (filled * inside):
+                raise NotStridedError
+            filled *= inside
+            result.append(Loop(inside, source, destination))
+            loop = Loop(extent // inside, source * inside, destination * inside)
+        if loop.extent > 1:
+            if loop[side] % count:
+                raise NotStridedError
+            result.append(loop)
+    if filled != count:
+        raise NotStridedError
+    return tuple(result)
+
+
+def dense(operands: Operands) -> Memory:
+    return tuple(map(Strided.dense, operands))

@@ -1,0 +1,164 @@
+"""Kernels, and a move as one of them sees it: its loops sorted into along, across and outer."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from restride.moves.moves import LINE, OPERAND, Loop, Move, is_table, iterations
+from restride.moves.symbols import size_class
+from restride.native import tuning
+from restride.native.codegen.compiler import Generator
+from restride.native.codegen.conversions import COPY, Conversion
+from restride.native.codegen.targets import Target
+
+
+class Kernel(NamedTuple):
+    generate: Generator
+    offers: Callable[["Nest"], Iterable["Arrangement"]] = lambda _: ()
+    """The ways in which it can do a move, each with its cost. Some serve only whole joins."""
+    leaves_rows: bool = False
+    """Whether rows are contiguous in the source, so that a drain can do without the kernel."""
+    transposes: bool = False
+    """Whether it works in tiles, which cannot straddle segments but can stream whole lines."""
+    starts_slowly: bool = False
+    """Whether it needs longer turns to repay setting out."""
+
+
+class Strand(NamedTuple):
+    """Evenly spaced items, at a distance from the move's source."""
+
+    offset: int
+    step: int
+
+
+class Arrangement(NamedTuple):
+    """Loops are listed innermost first."""
+
+    kernel: Kernel
+    choices: dict[str, Any]
+    source: int
+    destination: int
+    item: int
+    """Source bytes in one step along."""
+    along: Sequence[Loop]
+    across: Sequence[Loop]
+    outer: Sequence[Loop] = ()
+    strands: Sequence[Strand] = ()
+    """Empty where the kernel reads a table of offsets along."""
+    least_along: int = 1
+    least_across: int = 1
+    contiguous: bool = True
+    """Whether items along are adjacent in the destination."""
+    skews: bool = False
+    details: int = 0
+    memory: object = None
+    """Whatever the addresses above point into, to keep it alive."""
+    cost: float = 0
+    steps: Sequence["Part"] = ()
+    """What a chain does to each of its cells."""
+
+
+class Part(NamedTuple):
+    """One arranged move of a program."""
+
+    arrangement: Arrangement
+    conversion: Conversion
+    nbytes: int
+
+
+class Nest:
+    """A move's loops, innermost first, over items of `item` bytes that become `new_item`."""
+
+    def __init__(
+        self,
+        move: Move,
+        loops: list[Loop],
+        items: tuple[int, int],
+        cast: Conversion,
+        target: Target,
+    ) -> None:
+        self.move, self.loops, self.conversion, self.target = move, loops, cast, target
+        self.item, self.new_item = items
+        self.inner, *self.others = loops
+        self.casts = cast != COPY
+        self.filled = self.new_item * iterations(self.gapless())
+        """The bytes that the inner loops write without a gap."""
+
+    def gapless(self) -> Iterator[Loop]:
+        step = self.new_item
+        for loop in self.loops:
+            if loop.destination != step:
+                return
+            yield loop
+            step *= loop.extent
+
+    @cached_property
+    def has_rows(self) -> bool:
+        """Whether the inner loop is contiguous on both sides."""
+        return self.inner[1:] == (self.item, self.new_item)
+
+    @cached_property
+    def widened(self) -> "Nest":
+        """The same move, in which such a row is one wide item."""
+        if not self.has_rows:
+            return self
+        items = self.inner.extent * self.item, self.inner.extent * self.new_item
+        return Nest(self.move, self.others, items, self.conversion, self.target)
+
+    @cached_property
+    def crossed(self) -> tuple[int, int, list[Loop], list[Loop], list[Loop]]:
+        """A span of the destination crossed with one of the source: addresses, sides and the rest.
+
+        Both grow a loop at a time, and a loop that both want goes to the shorter.
+        """
+        source, destination = self.move.source, self.move.destination
+        along, across, rest = [self.inner], list[Loop](), list(self.others)
+        along_bytes = self.inner.extent * self.new_item
+        across_bytes = min([abs(loop.source) for loop in rest if loop.source], default=OPERAND)
+        if is_table(across_bytes) or across_bytes >= max(abs(self.inner.source), 2 * LINE):
+            across_bytes = -1
+        while True:
+            for_along = rest and rest[0].destination == along_bytes < tuning.LONG_SIDE
+            is_long = across and across_bytes >= tuning.LONG_SIDE
+            places = [
+                n for n, loop in enumerate(rest) if not is_long and abs(loop.source) == across_bytes
+            ]
+            if for_along and (not places or (across and along_bytes <= 2 * across_bytes)):
+                along.append(rest.pop(0))
+                along_bytes *= along[-1].extent
+            elif places:
+                extent, source_step, step = rest.pop(places[0])
+                if source_step < 0:
+                    source += (extent - 1) * source_step
+                    destination += (extent - 1) * step
+                    source_step, step = -source_step, -step
+                across.append(Loop(extent, source_step, step))
+                across_bytes *= extent
+            else:
+                return source, destination, along, across, rest
+
+    def row_cost(self, along: Sequence[Loop]) -> float:
+        return tuning.ROW_COST / (size_class(iterations(along)) * size_class(self.item))
+
+
+def in_rows(
+    kernel: Kernel, choices: dict[str, Any], move: Move, item: int, inner: Loop, others: list[Loop]
+) -> Arrangement:
+    """`inner` runs along, and all other loops across."""
+    # Rows that share lines of the source go in one block, unless that cuts the destination small.
+    row_bytes = inner.extent * inner.destination
+    if len(others) > 1 and (row_bytes >= tuning.SHORT_ROW or others[0].destination != row_bytes):
+        others = sorted(others, key=lambda loop: not shares_lines(loop))
+    ends, strands = (move.source, move.destination), [Strand(0, inner.source)]
+    return Arrangement(kernel, choices, *ends, item, [inner], others, strands=strands)
+
+
+def shares_lines(loop: Loop) -> bool:
+    return -LINE < loop.source < LINE and loop.source != 0
+
+
+def floor_power(number: int, most: int) -> int:
+    """The largest power of two within both, as a plain integer."""
+    while most > number:
+        most //= 2
+    return most

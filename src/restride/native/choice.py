@@ -1,0 +1,143 @@
+"""Choose the kernel for a move, or a chain of them where several steps cost less."""
+
+import ctypes
+
+import numpy as np
+
+from restride.moves.moves import (
+    LINE,
+    OPERAND,
+    Loop,
+    Move,
+    Operation,
+    is_table,
+    iterations,
+    major_to_minor,
+    merged,
+)
+from restride.moves.symbols import size_class
+from restride.native import tuning
+from restride.native.arrangement import Arrangement, Nest, Part
+from restride.native.codegen.conversions import COPY, PACKED, Conversion, Scalar, conversion_between
+from restride.native.codegen.targets import Target
+from restride.native.kernels.chain import cell_of, chained, steps_through
+from restride.native.kernels.items import CONVERTED_ITEMS, ITEMS
+from restride.native.kernels.patterns import MOST_TERMS
+from restride.native.kernels.rows import ROWS, SPLAT
+from restride.native.kernels.shuffle import SHUFFLE
+from restride.native.kernels.tile import TILE
+
+KERNELS = ROWS, SPLAT, CONVERTED_ITEMS, ITEMS, TILE, SHUFFLE
+"""They are asked in turn, until one is good enough."""
+
+
+def parts_for(move: Move, target: Target) -> list[Part]:
+    """The kernels must have the move's cast."""
+    kind, old, new, _, packing = move.operation
+    if packing != (1, 1):
+        return _packed_parts(move, target)
+    conversion = (kind == "cast" and conversion_between(old, new, target)) or COPY
+    part = _part(move, conversion, target)
+    if (
+        part.arrangement.cost < tuning.CHAIN_COST + tuning.GOOD_ENOUGH
+        or kind == "fill"
+        or move.nbytes < (tuning.CAST_CHAIN_FROM if kind == "cast" else tuning.CHAIN_FROM)
+        or any(is_table(stride) for loop in move.loops for stride in loop[1:])
+    ):
+        return [part]
+
+    # A short loop that is inner on both sides leaves one side of a tile short. So transpose with
+    # such loops outermost, and then interleave them.
+    cell = move._replace(loops=cell_of(move.loops, old.itemsize))
+    order = major_to_minor([loop.destination for loop in cell.loops])
+    order.sort(key=lambda axis: abs(cell.loops[axis].source) >= LINE)
+    first, last = (step.simplified() for step in steps_through(cell, [order]))
+    steps = _part(first, COPY, target), _part(last, conversion, target)
+    if sum(step.arrangement.cost for step in steps) + tuning.CHAIN_COST > part.arrangement.cost:
+        return [part]
+    return list(chained(move, cell, steps))
+
+
+def _part(move: Move, conversion: Conversion, target: Target) -> Part:
+    kind, old, new, constant, _ = move.operation
+    items, loops, memory = (old.itemsize, new.itemsize), move.loops, None
+    if kind == "cast" and old.kind == "c":
+        items = old.itemsize // 2, new.itemsize // 2
+        loops = merged([*loops, Loop(2, *items)])
+    if kind == "fill":
+        # The table of operands starts with a zero, from which constants count their addresses.
+        memory = ctypes.create_string_buffer(constant)
+        move = move._replace(source=ctypes.addressof(memory) - OPERAND)
+    best = _cheapest(Nest(move, list(loops[::-1]) or [Loop(1, *items)], items, conversion, target))
+    return Part(best._replace(memory=(best.memory, memory)), conversion, move.nbytes)
+
+
+def _cheapest(nest: Nest) -> Arrangement:
+    ways: list[Arrangement] = []
+    for kernel in KERNELS:
+        for way in kernel.offers(nest):
+            ways.append(_with_draining(way) if nest.casts and way.cost else way)
+            # Few items along are a cell, for which a shuffle may do better still.
+            is_good = ways[-1].cost <= tuning.GOOD_ENOUGH and iterations(way.along) > MOST_TERMS
+            if is_good or not way.cost:
+                return ways[-1]
+    return min(ways, key=lambda way: way.cost)
+
+
+def _with_draining(way: Arrangement) -> Arrangement:
+    """Add the cost of draining rows one by one, unless they follow each other."""
+    length = iterations(way.along)
+    if not way.across or way.across[0].destination == length * way.along[0].destination:
+        return way
+    return way._replace(
+        cost=way.cost + tuning.SPAN_COST / (size_class(length) * size_class(way.item))
+    )
+
+
+def _packed_parts(move: Move, target: Target) -> list[Part]:
+    """Loops that step within a packed byte are the *fields* of that side."""
+    old, new = packing = move.operation.packing
+    if move.operation.kind == "fill" or all(
+        f.source == f.destination for f in _fields(move, packing)
+    ):
+        return [_packed_part(move, packing, target)]
+
+    # The fields part company: unpack a cell, move its elements, and pack them.
+    cell = move._replace(loops=cell_of(move.loops, 1))
+    _, *strides = zip(*cell.loops, strict=True)
+    orders = [
+        major_to_minor(side) for side, count in zip(strides, packing, strict=True) if count > 1
+    ]
+    packings = [(old, 1)] * (old > 1) + [(1, 1)] + [(1, new)] * (new > 1)
+    steps = zip(steps_through(cell, orders), packings, strict=True)
+    return list(
+        chained(_in_bytes(move, packing), cell, [_packed_part(*step, target) for step in steps])
+    )
+
+
+def _fields(move: Move, packing: tuple[int, int]) -> list[Loop]:
+    old, new = packing
+    return [loop for loop in move.loops if 0 < loop.source < old or 0 < loop.destination < new]
+
+
+def _in_bytes(move: Move, packing: tuple[int, int]) -> Move:
+    old, new = packing
+    loops = [Loop(extent, source // old, step // new) for extent, source, step in move.loops]
+    return Move(tuple(loops), move.source // old, move.destination // new, move.operation)
+
+
+def _packed_part(move: Move, packing: tuple[int, int], target: Target) -> Part:
+    """For a move whose fields stay together, and so are one scalar on a side that is not packed."""
+    count, fields, (kind, dtype, _, constant, _) = (
+        max(packing),
+        _fields(move, packing),
+        move.operation,
+    )
+    loose = Scalar("bool" if dtype.kind == "b" else "loose", count)
+    old, new = (loose if each < count else PACKED for each in packing)
+    operation = Operation(kind, np.dtype(f"u{old.size}"), np.dtype(f"u{new.size}"), constant)
+    move = move._replace(
+        loops=tuple([x for x in move.loops if x not in fields]), operation=operation
+    )
+    conversion = COPY if old == new else Conversion(old, new)
+    return _part(_in_bytes(move, packing).simplified(), conversion, target)

@@ -1,0 +1,58 @@
+"""What the rest of restride calls. Importing this raises where generated code cannot run."""
+
+import ctypes
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from restride.native import program, tuning
+from restride.native.codegen.compiler import Generator, compiled
+from restride.native.codegen.python import builtin
+from restride.native.runtime import allocator, entry, pool, replay, tables, transfers
+from restride.native.templates import Templates
+from restride.settings import Host
+
+__all__ = ["Templates", "program"]
+
+_calls = count()
+"""Numbers the calls that could use threads, without a lock."""
+
+
+def _on_first_call(generator: Generator) -> Callable[..., Any]:
+    def compile_and_call(*arguments: Any) -> Any:
+        globals()[generator.__name__] = function = builtin(generator)
+        return function(*arguments)
+
+    return compile_and_call
+
+
+execute = builtin(entry.execute)
+aligned_empty = _on_first_call(allocator.aligned_empty)
+read_arrays = _on_first_call(tables.read_arrays)
+summarise = _on_first_call(tables.summarise)
+append_starts = _on_first_call(tables.append_starts)
+overlap = _on_first_call(tables.overlap)
+bind = _on_first_call(replay.bind)
+bind_groups = _on_first_call(replay.bind_groups)
+transfer_spans = _on_first_call(transfers.transfer_spans)
+
+
+def run(code: bytearray, nbytes: int, operands: tuple[Any, ...], host: Host) -> None:
+    """Each operand is a NumPy array, an address or a table of addresses. Sources come first."""
+    most = nbytes // tuning.THREAD_FROM
+    if most < 2 or (next(_calls) == 0 and nbytes < tuning.POOL_FROM):
+        execute(code, operands, 1, 0)
+    else:
+        threads, launcher = host.threads()
+        execute(code, operands, min(most, threads), launcher or compiled(pool.launch))
+
+
+def copy_spans(table: Any, operands: tuple[int, int], host: Host) -> None:
+    """`table` has rows of a source offset, a destination offset and a length."""
+    words = (ctypes.c_int64 * 5)(*transfers.SpanCopy(0, len(table), table.ctypes.data, *operands))
+    threads, launcher = host.threads()
+    threads = max(1, min(threads, int(table[:, 2].sum()) // tuning.THREAD_FROM))
+    launch = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
+    launch((threads > 1 and launcher) or compiled(pool.launch))(
+        compiled(transfers.copy_spans), ctypes.addressof(words), threads, 0
+    )

@@ -1,0 +1,53 @@
+"""The last leg of most moves: contiguous spans, cast and stored a line at a time."""
+
+from restride.moves.moves import LINE
+from restride.native.codegen.conversions import Conversion, load_converted
+from restride.native.codegen.ir import Function, Record, Value, size_of
+from restride.native.records import QueueRecord, SpanRecord
+from restride.native.runtime.frame import by_grain
+
+
+def drain(
+    k: Function, spans: Value, quota: Value, *, conversion: Conversion, streaming: bool
+) -> None:
+    """Store about `quota` bytes from the front of a queue of spans."""
+    old, new = conversion.source.size, conversion.destination.size
+    queue = Record(QueueRecord, spans)
+    head, tail, left = k.variable(queue.head), queue.tail, k.variable(quota)
+
+    for _ in k.while_(lambda: (head.value < tail) & (left.value > 0)):
+        span = Record(SpanRecord, head.value)
+        source, destination, size = span.source, span.destination, span.size
+        phase = destination & (LINE - 1)
+        done = k.variable(0)
+        with k.either((phase == 0) & (size >= LINE)) as (whole_lines, partial_line):
+            with whole_lines:
+                done.value = k.minimum(size, left.value + (LINE - 1)) & -LINE
+                reading = k.variable(source)
+                for address in k.range(destination, destination + done.value, LINE):
+                    line = load_converted(k, reading.value, LINE // new, conversion)
+                    (k.stream if streaming else k.store)(line, address)
+                    reading.value += LINE // new * old
+            with partial_line:
+                done.value = k.minimum(size, -(phase & -new) + LINE)
+                _store_few(k, source, destination, done.value // new, conversion)
+        left.value -= done.value
+        span.source = source + done.value // new * old
+        span.destination = destination + done.value
+        span.size = size - done.value
+        head.value += k.select(size == done.value, size_of(SpanRecord), 0)
+    queue.head = head.value
+
+
+def _store_few(
+    k: Function, source: Value, destination: Value, count: Value, conversion: Conversion
+) -> None:
+    """Up to a line of scalars, as two vectors that overlap."""
+    old, new = conversion.source.size, conversion.destination.size
+
+    def both_ends(grain: int) -> None:
+        for first in 0, count - grain:
+            scalars = load_converted(k, source + first * old, grain, conversion)
+            k.store(scalars, destination + first * new)
+
+    by_grain(k, count, both_ends, LINE // new // 2)

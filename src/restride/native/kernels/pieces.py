@@ -1,0 +1,100 @@
+"""Joins of dense operands whose lengths differ, with no planning for each operand.
+
+A table follows the move. It lists where each operand starts, in bytes, if they lie end to end.
+"""
+
+import ctypes
+from functools import partial
+
+from restride.moves.moves import LINE, Loop
+from restride.moves.symbols import smaller
+from restride.native import tuning
+from restride.native.arrangement import Arrangement, Kernel, Strand
+from restride.native.codegen.ir import BYTE, Function, Value, Words, vector
+from restride.native.runtime.frame import Frame, by_grain, copy_covering
+
+WIDEST_FILL = 16
+
+
+def side_by_side(count: int, rows: int, row_bytes: int) -> Arrangement:
+    """Join the rows of `count` matrices."""
+    # Each matrix has its own width, so the source's stride across just counts rows.
+    along, across = [Loop(row_bytes, 0, 1)], [Loop(rows, 1, row_bytes)]
+    arranged = Arrangement(PIECES, {}, 0, 0, 1, along, across, strands=[Strand(0, 0)])
+    # Finding a thin piece costs more than copying a row of it.
+    together = smaller(rows, 16) if row_bytes < count * LINE else 1
+    return arranged._replace(details=count, least_across=together)
+
+
+def padded_rows(count: int, row_bytes: int, fill: bytes) -> Arrangement | None:
+    """Make a row of each operand, and fill the rest of it. None for items of odd sizes."""
+    if WIDEST_FILL % len(fill):
+        return None
+    pattern = ctypes.create_string_buffer(fill * ((LINE + WIDEST_FILL) // len(fill)))
+    # The source's stride across just counts operands, in lines so that they seem to share none.
+    along, across = [Loop(row_bytes, 1, 1)], [Loop(count, LINE, row_bytes)]
+    arranged = Arrangement(PADDED, {}, 0, 0, 1, along, across, strands=[Strand(0, 0)])
+    return arranged._replace(details=ctypes.addressof(pattern), memory=pattern)
+
+
+def padded(k: Function, call: Value) -> None:
+    frame = Frame(k, call)
+    operands, starts = Words(frame.block.operands), _starts(frame)
+    for row in frame.rows():
+        number = (frame.source(row) - operands[0]) // LINE
+        source, destination = operands[number] + frame.origin, frame.destination(row)
+        length = starts[number + 1] - starts[number] - frame.origin
+        kept = k.minimum(k.maximum(length, 0), frame.count)
+        with k.when(kept > 0):
+            by_grain(k, kept, partial(copy_covering, k, source, destination, kept))
+        with k.when(kept < frame.count):
+            by_grain(k, frame.count - kept, partial(_fill, frame, destination, kept))
+
+
+def _fill(frame: Frame, destination: Value, start: Value, grain: int) -> None:
+    k, pattern = frame.k, frame.move.details
+    for offset in k.cover(frame.count - start, grain):
+        phase = (frame.origin + start + offset) & (WIDEST_FILL - 1)
+        k.store(k.load(pattern + phase, vector(BYTE, grain)), destination + start + offset)
+
+
+def _starts(frame: Frame) -> Words:
+    return Words(frame.move.address + frame.move.size)
+
+
+def pieces(k: Function, call: Value) -> None:
+    frame = Frame(k, call)
+    operands, count, starts = Words(frame.block.operands), frame.move.details, _starts(frame)
+    begin, end = frame.origin, frame.origin + frame.count
+    first_operand = operands[0]
+
+    def copy_rows(matrix: Value, width: Value, column: Value, size: Value, grain: int) -> None:
+        for row in frame.rows():
+            source = matrix + (frame.source(row) - first_operand) * width
+            if grain < LINE:
+                k.prefetch(source + tuning.PIECE_PREFETCH)
+            copy_covering(k, source, frame.destination(row) + column, size, grain)
+
+    piece = k.variable(_last_at_or_before(k, starts, count, begin))
+    for _ in k.while_(lambda: starts[piece.value] < end):
+        start, stop = starts[piece.value], starts[piece.value + 1]
+        low = k.maximum(start, begin)
+        size = k.minimum(stop, end) - low
+        with k.when(size > 0):
+            matrix = operands[piece.value] + (low - start)
+            by_grain(k, size, partial(copy_rows, matrix, stop - start, low - begin, size))
+        piece.value += 1
+
+
+def _last_at_or_before(k: Function, starts: Words, count: Value, position: Value) -> Value:
+    low, high = k.variable(0), k.variable(count)
+    for _ in k.while_(lambda: high.value - low.value > 1):
+        middle = (low.value + high.value) >> 1
+        before = starts[middle] <= position
+        low.value = k.select(before, middle, low.value)
+        high.value = k.select(before, high.value, middle)
+    return low.value
+
+
+PIECES = Kernel(pieces, starts_slowly=True)
+PADDED = Kernel(padded, starts_slowly=True)

@@ -1,0 +1,194 @@
+"""Any short repeating cell of bytes: RGB, stereo, steps, flips, narrow joins."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from restride.moves.moves import LINE, Loop, Move, is_table, iterations
+from restride.moves.symbols import size_class
+from restride.native import tuning
+from restride.native.arrangement import Arrangement, Kernel, Nest, Strand, in_rows
+from restride.native.codegen.ir import (
+    WORD_BYTES,
+    Function,
+    Record,
+    Value,
+    Words,
+    integer,
+    size_of,
+    vector,
+)
+from restride.native.codegen.targets import Lookup, Target
+from restride.native.kernels.patterns import (
+    MOST_VECTORS,
+    Cell,
+    PatternRecord,
+    pattern_for,
+    term_bytes,
+)
+from restride.native.runtime.frame import Frame, strand_start
+
+
+def _offer_shuffles(nest: Nest) -> Iterator[Arrangement]:
+    """Try each inner loop as the one that repeats a cell made of the loops within it."""
+    nest = nest.widened
+    cell_bytes = reach = nest.item
+    for depth, loop in enumerate(nest.gapless()):
+        inside = nest.loops[:depth]
+        far = iterations([inner for inner in inside if abs(inner.source) > LINE])
+        if cell_bytes > tuning.LARGEST_CELL or far > MOST_VECTORS:
+            return
+        # The step is part of the pattern, so the pitch of a cropped row must not be tried as one.
+        is_near = abs(loop.source) <= LINE or abs(loop.source) <= min(reach, 4 * cell_bytes)
+        if is_near and loop.extent * cell_bytes >= 16:
+            offsets = _offsets(0, [(extent, source) for extent, source, _ in reversed(inside)])
+            origins = [(offset, int(loop.source)) for offset in offsets]
+            others = nest.loops[depth + 1 :]
+            yield from _shuffled(nest.move, int(nest.item), origins, loop, others, nest.target)
+        cell_bytes *= loop.extent
+        reach = loop.extent * abs(loop.source)
+
+
+def shuffle_together(moves: Sequence[Move], target: Target) -> Arrangement | None:
+    """One shuffle for the unlike pieces of a narrow join, so that each line is written once."""
+    if not all([move.loops and move.operation.kind == "copy" for move in moves]):
+        return None
+    first, units = moves[0], []
+    rows, _, row_bytes = first.loops[0]
+    for (outer, *inner), source, destination, _ in moves:
+        if (outer.extent, outer.destination) != (rows, row_bytes) or is_table(outer.source):
+            return None
+        if max(abs(outer.source), row_bytes) > 2 * tuning.LARGEST_CELL:
+            return None
+        sources = _offsets(source - first.source, [loop[:2] for loop in inner])
+        places = _offsets(int(destination), [(extent, int(step)) for extent, _, step in inner])
+        units += [
+            (at, offset, int(outer.source)) for at, offset in zip(places, sources, strict=True)
+        ]
+    units.sort(key=lambda unit: unit[0])
+    item, start = first.operation.source.itemsize, units[0][0]
+    if [place for place, _, _ in units] != list(range(start, start + row_bytes, item)):
+        return None
+    origins = [(offset, step) for _, offset, step in units]
+    return next(
+        _shuffled(first._replace(destination=start), item, origins, outer, [], target), None
+    )
+
+
+def _offsets(start: int, loops: Sequence[tuple[int, int]]) -> list[int]:
+    """Every offset that these (extent, stride) pairs reach, the last varying fastest."""
+    reached = [start]
+    for extent, stride in loops:
+        stride = int(stride) if abs(stride) <= LINE else stride
+        reached = [offset + index * stride for offset in reached for index in range(extent)]
+    return reached
+
+
+def _shuffled(
+    move: Move,
+    unit: int,
+    origins: list[tuple[int, int]],
+    inner: Loop,
+    others: list[Loop],
+    target: Target,
+) -> Iterator[Arrangement]:
+    """`origins` holds the source offset and step of each unit of the cell."""
+    strands: list[Strand] = []
+    located, previous = [(0, 0)] * len(origins), 0
+    for number in sorted(range(len(origins)), key=lambda number: origins[number][0]):
+        offset, step = origins[number]
+        if not strands or offset - previous > LINE or step != strands[-1].step:
+            strands.append(Strand(offset, step))
+        located[number], previous = (len(strands) - 1, int(offset - strands[-1].offset)), offset
+    cell = Cell(unit, tuple(located), tuple([strand.step for strand in strands]))
+    length = size_class(inner.extent)
+    for lookup in target.lookups:
+        if pattern := pattern_for(cell, lookup, min(length, 2 * LINE)):
+            # Measured against tiles: many terms cost more than their count, narrow vectors less,
+            # and setting out on a row as much as three periods.
+            weight = (1.5 if pattern.terms <= 5 else 3) + 3 * pattern.period / length
+            fits = (
+                pattern.vectors * pattern.terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
+            )
+            choices = {
+                "lookup": lookup,
+                "terms": pattern.terms,
+                "together": pattern.vectors if fits else 1,
+            }
+            yield in_rows(SHUFFLE, choices, move, unit * len(origins), inner, others)._replace(
+                strands=strands,
+                least_along=pattern.period,
+                details=pattern.address,
+                memory=pattern,
+                cost=pattern.cost * weight * (lookup.width / LINE) ** 0.25,
+            )
+            return
+
+
+def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: int) -> None:
+    """Build each vector of a `Pattern` from `terms` windows of the source.
+
+    The indices are data, so one kernel serves every pattern with as many terms. One sweep of the
+    rows builds `together` vectors, whose strands must then all have the same step.
+    """
+    frame = Frame(k, call)
+    pattern = Record(PatternRecord, frame.move.details)
+    period, cell = pattern.period, frame.move.item
+    entry_bytes = WORD_BYTES + terms * term_bytes(lookup)
+    first = pattern.address + size_of(PatternRecord)
+    whole, last = frame.count - frame.count % period, frame.count - period
+
+    def periods() -> Iterator[Value]:
+        # Unlike `Function.cover`, this leaves the hot loop with addresses that only step.
+        yield from k.range(0, whole, period)
+        with k.when(whole < frame.count):
+            yield last
+
+    for sweep in k.range(first, first + pattern.vector_count * entry_bytes, together * entry_bytes):
+        entries = [sweep + number * entry_bytes for number in range(together)]
+        places = [k.load(entry) for entry in entries]
+        vectors = [[_term(frame, lookup, entry, i) for i in range(terms)] for entry in entries]
+        if together > 1:
+            step = vectors[0][0].step
+            vectors = [[term._replace(step=step) for term in each] for each in vectors]
+        for row in frame.rows():
+            source, destination = frame.source(row), frame.destination(row)
+            for cells in periods():
+                for place, each in zip(places, vectors, strict=True):
+                    windows = [
+                        k.load(source + start + cells * step, index.type)
+                        for start, step, index in each
+                    ]
+                    result = _gather(k, lookup, windows, [term.indices for term in each])
+                    k.store(result, destination + place + cells * cell)
+
+
+class _Term(NamedTuple):
+    start: Value
+    step: Value
+    indices: Value
+
+
+def _term(frame: Frame, lookup: Lookup, entry: Value, number: int) -> _Term:
+    words = Words(entry + WORD_BYTES + number * term_bytes(lookup))
+    start, step = strand_start(frame.block, words[0], frame.origin)
+    lanes = vector(integer(lookup.lane), lookup.width // lookup.lane)
+    return _Term(start + words[1], step, frame.k.load(words.after(2).address, lanes))
+
+
+def _gather(k: Function, lookup: Lookup, windows: list[Value], indices: list[Value]) -> Value:
+    """Each lane comes from the one window whose index for it is not negative."""
+    picks = [
+        k.call(lookup.intrinsic, window, index, returns=window.type)
+        for window, index in zip(windows, indices, strict=True)
+    ]
+    if lookup.zeroes:
+        return reduce(or_, picks)
+    result = picks[0]
+    for pick, index in zip(picks[1:], indices[1:], strict=True):
+        result = k.select(index < 0, result, pick)
+    return result
+
+
+SHUFFLE = Kernel(shuffle, _offer_shuffles, starts_slowly=True)

@@ -1,0 +1,77 @@
+"""The builtin through which Python runs a program."""
+
+from restride.native import tuning
+from restride.native.codegen.compiler import compiled
+from restride.native.codegen.ir import WORD_BYTES, Function, Record, Value, Words
+from restride.native.codegen.python import (
+    array_fields,
+    c_call,
+    c_call_int,
+    from_int,
+    has_type,
+    return_none,
+    tuple_items,
+    words_of,
+)
+from restride.native.records import ProgramRecord
+from restride.native.runtime.execution import new_execution, open_round, work
+
+
+def execute(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
+    """execute(code, operands, threads, launcher)
+
+    The launcher is the address of `pool.launch` or of a function like it, unused for one thread.
+    """
+    k.compile_quickly()
+    code, given, thread_count, launcher = (Words(arguments)[i] for i in range(4))
+    program, (items, count) = Record(ProgramRecord, words_of(code).address), tuple_items(given)
+    threads, launch = from_int(k, thread_count), from_int(k, launcher)
+    size = k.variable(WORD_BYTES)
+    for index in k.range(0, count):
+        size.value += WORD_BYTES
+        with k.when(has_type(items[index], bytearray)):
+            size.value += words_of(items[index])[0]
+    operands = Words(c_call(k, "malloc", size.value))
+    with k.when(operands.address == 0):
+        k.leave(c_call(k, "PyErr_NoMemory"))
+
+    operands[0] = 0
+    free = k.variable(operands.after(1).address)
+    for index in k.range(0, count):
+        item = items[index]
+        with k.either(has_type(item, bytearray)) as (many, one):
+            with many:
+                table = words_of(item)
+                c_call(k, "memcpy", free.value, table.after(1).address, table[0] - WORD_BYTES)
+                free.value += table[0] - WORD_BYTES
+            with one:
+                with k.either(has_type(item, int)) as (address, array):
+                    with address:
+                        k.store(from_int(k, item), free.value)
+                    with array:
+                        k.store(array_fields(item).data, free.value)
+                free.value += WORD_BYTES
+
+    def fail() -> None:
+        c_call(k, "free", operands.address)
+        k.leave()
+
+    # All but the longest calls are one round. Between rounds Python's signal handlers can run.
+    execution = new_execution(k, program.address, operands.address, threads)
+    per_round = k.maximum(threads * tuning.PARTITIONS_PER_THREAD, program.round_partitions)
+    for first in k.range(0, execution.partitions, per_round):
+        with k.when(first > 0), k.when(c_call_int(k, "PyErr_CheckSignals") != 0):
+            fail()
+        open_round(k, execution, first, k.minimum(first + per_round, execution.partitions))
+        state = c_call(k, "PyEval_SaveThread")
+        with k.either(threads > 1) as (together, alone):
+            with together:
+                k.call(launch, compiled(work), execution.address, threads, 0)
+            with alone:
+                k.call(compiled(work), execution.address)
+        c_call(k, "PyEval_RestoreThread", state)
+        with k.when(execution.finished == 0):
+            c_call(k, "PyErr_NoMemory")
+            fail()
+    c_call(k, "free", operands.address)
+    return_none(k)

@@ -1,0 +1,137 @@
+"""Worker threads that never touch the interpreter, so that waking one needs no GIL."""
+
+import ctypes
+import os
+import sys
+from functools import cache
+from typing import NamedTuple
+
+from restride.moves.moves import LINE
+from restride.native import tuning
+from restride.native.codegen.compiler import compiled, immortal
+from restride.native.codegen.ir import VOID, Function, Record, Value, size_of
+from restride.native.codegen.python import c_call, c_call_int
+
+MAX_WORKERS = 255
+
+# A worker that is on offer to a caller holds the address of that caller's task instead.
+UNBORN, IDLE, ASLEEP, RETIRED, TAKEN = range(5)
+
+
+class WorkerRecord(NamedTuple):
+    state: int
+    alarm: int
+    """A lock that stays locked. The worker sleeps by acquiring it, until a caller releases it."""
+    thread: int
+
+
+class TaskRecord(NamedTuple):
+    function: int
+    argument: int
+    helpers: int
+
+
+@cache
+def _workers() -> int:
+    """The address of the workers' records, a cache line each."""
+    records = immortal(ctypes.create_string_buffer(MAX_WORKERS * LINE))
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            # Python warns of any thread that is alive during a fork.
+            before=lambda: ctypes.CFUNCTYPE(None)(compiled(retire))(),
+            # Those that were busy do not exist in the child.
+            after_in_child=lambda: ctypes.memset(records, UNBORN, len(records)),
+        )
+    return ctypes.addressof(records)
+
+
+def launch(k: Function, function: Value, argument: Value, threads: Value, _flags: Value) -> None:
+    """Call `function(argument)` here and on idle workers, and wait for those that joined in.
+
+    This is the signature of OpenMP's `GOMP_parallel`, so that torch's pool can take its place.
+    """
+    k.compile_quickly()
+    task = Record(TaskRecord, k.stack(size_of(TaskRecord)))
+    task.function, task.argument, task.helpers = function, argument, 0
+    workers = _workers(), k.minimum(threads - 1, MAX_WORKERS) * LINE + _workers(), LINE
+
+    for address in k.range(*workers):
+        _offer(k, Record(WorkerRecord, address), task)
+    k.call(function, argument)
+    for address in k.range(*workers):
+        with k.when(k.replace_if(address, task.address, IDLE)):
+            k.atomic("add", task.address_of("helpers"), -1)
+
+    spins = k.variable(0)
+    for _ in k.while_(lambda: k.load_shared(task.address_of("helpers")) > 0):
+        _pause(k)
+        spins.value += 1
+        if sys.platform != "win32":
+            with k.when(spins.value > tuning.SPINS):
+                c_call(k, "sched_yield")
+
+
+def _offer(k: Function, worker: Record, task: Record) -> None:
+    state = worker.address_of("state")
+    with k.when(k.replace_if(state, UNBORN, TAKEN)):
+        worker.alarm = c_call(k, "PyThread_allocate_lock")
+        with k.when(worker.alarm != 0):
+            c_call(k, "PyThread_acquire_lock", worker.alarm, 1)
+            # If the system refuses a thread, offers to it are withdrawn like any others.
+            if sys.platform == "win32":
+                c_call(k, "PyThread_start_new_thread", compiled(serve), worker.address)
+            else:
+                start = worker.address_of("thread"), 0, compiled(serve), worker.address
+                with k.when(c_call_int(k, "pthread_create", *start) != 0):
+                    worker.thread = 0
+            k.atomic("xchg", state, IDLE)
+
+    k.atomic("add", task.address_of("helpers"), 1)
+    with (
+        k.when(~k.replace_if(state, IDLE, task.address)),
+        k.either(k.replace_if(state, ASLEEP, task.address)) as (asleep, busy),
+    ):
+        with asleep:
+            c_call(k, "PyThread_release_lock", worker.alarm)
+        with busy:
+            k.atomic("add", task.address_of("helpers"), -1)
+
+
+def serve(k: Function, address: Value) -> None:
+    k.compile_quickly()
+    worker = Record(WorkerRecord, address)
+    state = worker.address_of("state")
+    spins = k.variable(0)
+    for _ in k.while_(lambda: k.load_shared(state) != RETIRED):
+        offer = k.load_shared(state)
+        with k.when(offer > TAKEN), k.when(k.replace_if(state, offer, TAKEN)):
+            task = Record(TaskRecord, offer)
+            k.call(task.function, task.argument)
+            k.atomic("xchg", state, IDLE)
+            k.atomic("add", task.address_of("helpers"), -1)
+            spins.value = 0
+        _pause(k)
+        spins.value += 1
+        with k.when(spins.value > tuning.SPINS), k.when(k.replace_if(state, IDLE, ASLEEP)):
+            for _ in k.while_(lambda: c_call_int(k, "PyThread_acquire_lock", worker.alarm, 1) == 0):
+                pass
+            spins.value = 0
+
+
+def retire(k: Function) -> None:
+    """End the workers that are not busy. The next call starts new ones."""
+    k.compile_quickly()
+    for address in k.range(_workers(), _workers() + MAX_WORKERS * LINE, LINE):
+        worker = Record(WorkerRecord, address)
+        was_idle = k.replace_if(address, IDLE, RETIRED)
+        with k.when(was_idle | k.replace_if(address, ASLEEP, RETIRED)):
+            c_call(k, "PyThread_release_lock", worker.alarm)
+            with k.when(worker.thread != 0):
+                c_call(k, "pthread_join", worker.thread, 0)
+            c_call(k, "PyThread_free_lock", worker.alarm)
+            k.atomic("xchg", address, UNBORN)
+
+
+def _pause(k: Function) -> None:
+    if k.target.is_x86:
+        k.call("llvm.x86.sse2.pause", returns=VOID)

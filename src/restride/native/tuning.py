@@ -1,0 +1,99 @@
+"""Every number that was chosen for speed, in bytes unless it says otherwise. None affects a result.
+
+Read them as `tuning.NAME`, so that tests can make small arrays take the paths of large ones.
+"""
+
+from restride.native.codegen.targets import cache_bytes
+
+L2, L3 = cache_bytes(2, 1 << 20), cache_bytes(3, 32 << 20)
+
+# Which engine
+
+TINY_ITEMS = 4095
+"""Up to this many items, an array's own library finishes before we could bind a kernel."""
+FEW_TINY_OPERANDS = 15
+"""NumPy takes longer over each operand than we do, so it is left only this many."""
+TORCH_FEW_OPERANDS, TORCH_TINY_AMONG_MANY = 8, 1024
+"""With more than a few operands, torch joins one of this many items before we could read it."""
+TORCH_WIDE_ROW, TORCH_WIDE_EACH, TORCH_WIDE_TOTAL = 32, 4 << 10, 128 << 10
+"""torch joins dense rows of this many items at copy speed, so there we gain only beyond some bytes
+for each operand and some for the call."""
+JAX_KERNEL_FROM, JAX_MANY_OPERANDS = 256 << 10, 128
+"""XLA can fuse smaller moves with their neighbours, but it compiles many operands slowly."""
+FOLD_FROM, FOLD_FROM_EACH = 256 << 10, 32 << 10
+"""With no kernel to run them, moves repay folding from this size, for the call and for each group."""
+
+# Templates
+
+MOST_GROUPS = 8
+"""A template is made for all the groups of a call together only up to this many. Each could be of
+several kinds, so more would seldom meet the same template twice."""
+TEMPLATE_BYTES = 32 << 20
+"""When the templates outgrow this, all are dropped."""
+
+# Choosing a kernel
+
+GOOD_ENOUGH = 0.14
+"""Costs are roughly instructions for each byte. At this one a kernel keeps up with memory."""
+ROW_COST, SPAN_COST = 3, 32
+"""The instructions that it takes to tabulate a row, and to queue one for the drain."""
+LONG_ROW = 1024
+"""A contiguous row of this length needs no tiling around it."""
+SHORT_ROW = 2048
+"""Shorter rows that adjoin in the destination keep their order, so that they can be joined up."""
+LONG_SIDE = 4096
+"""A side of a tile gains nothing from further loops beyond this."""
+LARGEST_CELL = 256
+"""The shuffle's tables grow with its cell, and beyond this the other kernels do as well."""
+HELD_TERMS = 9
+"""The indices of this many terms stay in registers, which is enough for three channels."""
+LONG_PIECE, MANY_PIECES = 4096, 16
+"""Joins of fewer operands, whose rows are this long, do better with a move for each."""
+PIECE_PREFETCH = 256
+"""How far ahead thin pieces are fetched: there may be more than the processor can follow."""
+CHAIN_CELL = L2 // 4
+"""Two cells of a chain share the second-level cache."""
+CHAIN_COST, CHAIN_FROM, CAST_CHAIN_FROM = 0.2, L3 // 4, 64 << 10
+"""In the cache one awkward step is as fast as two good ones, but a cast has a buffer anyway."""
+
+# Blocks
+
+STREAM_FROM = L3 * 3 // 8
+"""Moves of this size outgrow the cache, so they prefetch their source and write around it."""
+CACHED_BLOCK, CACHED_ROW = L2 // 4, 2048
+"""Smaller moves rely on the processor's own prefetching, which needs long spans."""
+TILED_BLOCK, TILED_ROW = L2 // 16, 384
+"""This block and the next, which is being prefetched, share the second-level cache."""
+DIRECT_FROM, DIRECT_ROW = 1024, 128
+"""Tiles that stream long rows write this much of each, which leaves the source longer spans."""
+WHOLE_ROW = 1024
+"""Rows up to this long are not cut: their ends may be partial lines, but can join up."""
+CONFLICT = 1024
+"""Rows that lie a multiple of this apart compete for a few sets of the first-level cache."""
+LINEAR_BLOCK, LINEAR_ROW = 32 << 10, 4 << 10
+"""Rows that share source lines must meet them again in the first-level cache."""
+STRIP = 4 << 10
+"""Two staged strips stay in the first-level cache beside the source."""
+TURN = 1 << 10
+"""What is moved between one burst of prefetches and stores and the next."""
+TABLE_ENTRIES = 1024
+"""The most rows or columns in a block, whose tables also have to stay in the cache."""
+PORTABLE_BLOCK = L2 // 2
+"""NumPy's assignment transposes quickly only what stays in the cache."""
+MAP_BLOCK = 128 << 20
+"""The page cache must hold a block from each of two mapped files."""
+
+# Threads
+
+THREAD_FROM, PORTABLE_THREAD_FROM = 192 << 10, 2 << 20
+"""What a thread needs to repay its waking, or without kernels its starting."""
+POOL_FROM = 256 << 20
+"""Counting CPUs and compiling the pool outlast a smaller move, so a first one goes alone."""
+PARTITION, LONGEST_PARTITION = 96 << 10, 16 << 20
+"""Moves that share lines meet in the cache within the first. The second bounds a thread's lag."""
+PARTITIONS_PER_THREAD, FEWEST_BLOCKS = 16, 4
+"""Enough that a thread which starts late or runs slowly does not hold up the others."""
+SPINS = 2000
+"""A worker stays awake for some tens of microseconds, in case calls come back to back."""
+ROUND = 512 << 20
+"""About the most that is moved between two checks for Ctrl-C."""

@@ -1,0 +1,41 @@
+"""Record what the native engine executes, as proof that nothing stood in for it."""
+
+from typing import NamedTuple
+
+from restride.native import engine
+from restride.native.codegen import compiler
+from restride.native.records import MoveRecord, ProgramRecord
+
+
+class Run(NamedTuple):
+    nbytes: int
+    kernels: list[str]
+    """For each move, read from the very words that ran."""
+    streaming: bool
+    threads: int
+    launcher: int
+
+
+def recorded(monkeypatch):
+    """A list that grows by one `Run` for each program. Python has no other way into the engine."""
+    runs, execute = [], engine.execute
+
+    def recording(code, operands, threads, launcher):
+        execute(code, operands, threads, launcher)
+        runs.append(Run(*_decoded(code), threads, launcher))
+
+    monkeypatch.setattr(engine, "execute", recording)
+    return runs
+
+
+def _decoded(code):
+    words, generated = memoryview(bytes(code)).cast("q"), compiler._addresses.copy()
+    keys = {address: key for key, address in generated.items()}
+    program, kernels, streaming = ProgramRecord(*words[: len(ProgramRecord._fields)]), [], False
+    place = program.moves // 8
+    while place < program.size // 8:
+        move = MoveRecord(*words[place : place + len(MoveRecord._fields)])
+        kernels.append(keys[move.kernel][0].__name__ if move.kernel else "rows")
+        streaming |= bool(move.drain) and keys[move.drain][-1]
+        place += move.size // 8
+    return program.nbytes, kernels, streaming
