@@ -40,6 +40,7 @@ LARGE = {
     "STREAM_FROM": 0,
     "DIRECT_FROM": 0,
     "THREAD_FROM": 1024,
+    "WAKE_FROM": 0,
     "PARTITION": 4096,
     "CHAIN_CELL": 2048,
     "CHAIN_FROM": 0,

@@ -44,6 +44,8 @@ def generated() -> Any:
 
 
 class TorchHost(Host):
+    has_threads = True
+
     def threads(self) -> tuple[int, int]:
         team = get_num_threads()
         count = thread_count(team)

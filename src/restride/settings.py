@@ -74,6 +74,9 @@ def thread_count(library_threads: int | None = None) -> int:
 class Host:
     """The library whose memory is being moved. The defaults are NumPy's."""
 
+    has_threads = False
+    """Whether it has a pool of its own, which its own operations keep awake."""
+
     def threads(self) -> tuple[int, int]:
         """How many, and the address of a `GOMP_parallel` that runs on the library's own, or 0."""
         return thread_count(), 0

@@ -1,8 +1,6 @@
 """The one route of every call on plain memory, whichever library holds it."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import islice
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
@@ -10,7 +8,7 @@ import numpy as np
 
 from restride import native
 from restride.dispatch.adapter import Array, Arrays, Options, PlainAdapter
-from restride.dispatch.decisions import Kind, fitting, has_kernels, is_movable
+from restride.dispatch.decisions import fitting, has_kernels, is_movable
 from restride.dispatch.on_views import ViewCall, any_mapped, permute_in_blocks
 from restride.dispatch.prepared import NO_TABLE, prepared
 from restride.dispatch.registry import adapter_for
@@ -24,7 +22,7 @@ from restride.plans.plan import Plan, Planned, Request
 from restride.plans.transposes import Copy
 from restride.settings import Host, Settings, current_settings
 
-_NO_OUT = None, NO_TABLE, None, 0
+_NO_OUT: Any = None, NO_TABLE, None, 0
 
 
 def move(
@@ -34,32 +32,28 @@ def move(
 
     `ours` says that `out` is NumPy arrays, apart from all else, whose every byte we may write.
     """
-    out, dtype, casting, order = options
-    _, choice, isa = settings = current_settings()
-    engine = native.loaded
-    if engine is None or choice == "array_api":
-        is_tiny = choice == "auto" and adapter.are_tiny(arrays)
+    out, engine, settings = options.out, native.loaded, current_settings()
+    if engine is None or settings.engine == "array_api":
+        is_tiny = settings.engine == "auto" and adapter.are_tiny(arrays)
         engine = None if is_tiny else native.engine_for(settings)
     try:
-        found = engine and adapter.read(engine, arrays)
-        views = out if ours or out is None or not found else writable_views(out)
-        if not (targets := _NO_OUT if out is None else found and out and engine.read_arrays(views)):
-            found = None
-        if not found:
+        found, targets, views = engine and adapter.read(engine, arrays), _NO_OUT, out
+        if found and out is not None:
+            views = out if ours else writable_views(out)
+            targets = out and engine.read_arrays(views)
+        if not (found and targets):
             return _move_views(adapter, request, arrays, options, ours)
         addresses, layouts, dtypes, groups = found
         out_addresses, outs, out_dtypes, out_groups = targets
-        if (dtype := adapter.promoted(request, dtypes, dtype, out_dtypes)) is None:
+        if (dtype := adapter.promoted(request, dtypes, options.dtype, out_dtypes)) is None:
             return None
         generic, sizes = _without_sizes(request) if request.has_sizes else (request, NO_TABLE)
-        keeps_gaps = out is not None and not ours
-        call = prepared(
-            adapter, generic, dtypes, dtype, isa, out_dtypes, keeps_gaps, casting, order
-        )
+        keywords = out_dtypes, out is not None and not ours, options.casting, options.order
+        call = prepared(adapter, generic, dtypes, dtype, settings.isa, keywords)
         kind, code, nbytes, extras = (
             groups == 1 and engine.bind(call.whole.entry, layouts, outs, sizes)
         ) or call.bind(groups, layouts, out_groups, outs, sizes)
-        if kind.route == "views":
+        if (route := kind.route) == "views":
             return _move_views(adapter, request, arrays, options, ours)
     except (TypeError, ValueError):
         try:
@@ -72,7 +66,12 @@ def move(
         results: Arrays = (result := adapter.empty(extras, dtype, nbytes),)
         operands = addresses, adapter.address(result)
     elif out is None:
-        results = _allocate(adapter, _groups_of(kind, extras), kind.axes, dtype)
+        results = _allocate(
+            adapter,
+            [(extras[a:b], each, extras[b]) for each, a, b in kind.results],
+            kind.axes,
+            dtype,
+        )
         operands = addresses, *map(adapter.address, results)
     elif ours or _claim(
         adapter, arrays, out, views, engine.overlap(addresses, layouts, out_addresses, outs)
@@ -81,7 +80,7 @@ def move(
     else:
         return _through_new(adapter, request, arrays, options._replace(dtype=dtype))
 
-    if kind.route == "halves":
+    if route == "halves":
         inner, (head, tail) = views_for(adapter.host).inner, kind.detail
         inner(tail, inner(head, adapter.views(arrays), None), views or adapter.views(results))
     elif (
@@ -127,6 +126,7 @@ def writable_views(out: Arrays) -> Arrays:
     return views
 
 
+@lru_cache(maxsize=64)
 def _without_sizes(request: Request) -> tuple[Request, bytearray]:
     """The request that stands for all of its kind, and a table of this one's own sizes."""
     sizes: list[int] = []
@@ -135,20 +135,14 @@ def _without_sizes(request: Request) -> tuple[Request, bytearray]:
     return (generic, table_of(sizes)) if fits else (request, NO_TABLE)
 
 
-def _groups_of(kind: Kind, extras: Sequence[int]) -> Iterator[Group]:
-    numbers = iter(extras)
-    for dtype, rank in kind.results or ():
-        repeat = next(numbers)
-        yield Group(tuple(islice(numbers, rank)), dtype, repeat)
-
-
 def _allocate(adapter: PlainAdapter, groups: Any, axes: Dims | None, promoted: Any) -> Arrays:
     results: list[Array] = []
     for dims, dtype, repeat in groups:
         # An equal dtype from an earlier call could differ in metadata or units, or be renamed.
         own = promoted if adapter.numpy_dtype(promoted) == dtype else adapter.own_dtype(dtype)
-        arguments = dims, own, prod(dims) * dtype.itemsize, fitting(axes, dims)
-        results += [adapter.empty(*arguments) for _ in range(repeat)]
+        nbytes, order = prod(dims) * dtype.itemsize, axes and fitting(axes, dims)
+        for _ in range(repeat):
+            results.append(adapter.empty(dims, own, nbytes, order))
     return tuple(results)
 
 
@@ -167,7 +161,9 @@ def _claim(adapter: PlainAdapter, arrays: Arrays, out: Arrays, views: Any, meets
     return True
 
 
-def _through_new(adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options) -> Any:
+def _through_new(
+    adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options
+) -> Arrays | None:
     results = move(adapter, request, arrays, options._replace(out=None))
     for result, out in zip(results or (), options.out or (), strict=True):
         move(adapter, Copy(), (result,), Options((out,)))
@@ -210,7 +206,7 @@ def explain(
         _, layouts, dtypes, groups = found
         _, outs, out_dtypes, out_groups = (views and engine.read_arrays(views)) or _NO_OUT
         keywords = out_dtypes, out is not None, casting, order
-        call = prepared(views_for(host), request, dtypes, dtype, settings.isa, *keywords)
+        call = prepared(views_for(host), request, dtypes, dtype, settings.isa, keywords)
         kind, _, nbytes, _ = call.bind(groups, layouts, out_groups, outs, NO_TABLE)
         if kind.route == "halves":
             head, tail = kind.detail
@@ -236,8 +232,10 @@ def dense_program(plan: Plan, settings: Settings) -> tuple[bytearray, object] | 
     """The code for C-ordered operands and what must outlive it, if the plan is one program."""
     sources, engine = dense(plan.inputs), native.engine_for(settings)
     dtypes = tuple({group.dtype: None for group in plan.inputs})
-    keywords = settings.isa, None, False, "unsafe", "C"
-    call = prepared(views_for(PlainAdapter.host), Planned(plan), dtypes, dtypes[0], *keywords)
+    keywords = None, False, "unsafe", "C"
+    call = prepared(
+        views_for(PlainAdapter.host), Planned(plan), dtypes, dtypes[0], settings.isa, keywords
+    )
     kind, code, _, _ = call.bind(
         len(sources), layouts_table(sources, dtypes), 0, NO_TABLE, NO_TABLE
     )

@@ -1,7 +1,7 @@
 """Decide how to do a kind of call. Sizes and strides may be symbols, which makes this a template."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Literal, NamedTuple
 
@@ -19,15 +19,16 @@ from restride.plans.plan import Plan, Planned, Request
 from restride.plans.steps import Permute
 
 
-class Kind(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Kind:
     """What all the calls that fit one template have in common."""
 
     route: Literal["program", "pieces", "groups", "halves", "maps", "views"]
     """A program is complete. That of pieces still needs their starts, and that of groups their
-    moves. Halves are two calls. Maps go in blocks. What is left is decided on views, call by call."""
-    results: tuple[tuple[DType, int], ...] | None = None
-    """The dtype and rank of each group, whose count and sizes are the template's extras. None for
-    one result, in C order and of the promoted dtype, whose sizes are all the extras."""
+    moves. Halves are two calls, and maps go in blocks. The rest is decided anew, on views."""
+    results: tuple[tuple[DType, int, int], ...] | None = None
+    """Each group's dtype, and where its sizes start and stop among the template's extras. Its count
+    follows them. None for one result, in C order and the promoted dtype, whose sizes they all are."""
     axes: Dims | None = None
     detail: Any = None
     """The axis of pieces, the requests of halves, or the permutation of maps."""
@@ -75,8 +76,8 @@ class Decider:
             moves = fold(plan, sources, destinations)
         except NeedsTemporaryError as error:
             exact = request.with_sizes(int).plan(_plain(plan.inputs), self.dtype)
-            halves = kind._replace(
-                route="halves", detail=[*map(Planned, exact.cut(error.position))]
+            halves = replace(
+                kind, route="halves", detail=[*map(Planned, exact.cut(error.position))]
             )
             return Decision(halves, self.programs.Program(self.programs.header(nbytes)), extras)
         if not has_kernels(moves, self.programs, self.target):
@@ -85,9 +86,9 @@ class Decider:
         is_join = min(len(sources), len(moves)) > 1 and len(destinations) == 1
         if is_join and (together := self.programs.shuffle_together(moves, self.target)):
             program = self.programs.joint_program(together, nbytes, count, self.target)
-            return Decision(kind._replace(is_narrow=True), program, extras)
+            return Decision(replace(kind, is_narrow=True), program, extras)
         if (permutation := large_permutation(plan)) is not None:
-            kind = kind._replace(route="maps", detail=permutation)
+            kind = replace(kind, route="maps", detail=permutation)
         return Decision(kind, self.programs.program_for(moves, count, self.target), extras)
 
     def joined(self, joining: Joining, table: Reader, layouts: Reader, outs: Reader) -> Decision:
@@ -117,19 +118,22 @@ class Decider:
         rows, row_bytes = prod(dims[:axis]), prod(dims[axis:]) * result.dtype.itemsize
         pad = joining.pad if isinstance(joining, Stack) else None
         if not casts and pad is None and axis and groups <= tuning.MOST_GROUPS:
-            kind = kind._replace(is_narrow=rows >= LINE and row_bytes <= tuning.LARGEST_CELL)
-        arranged = None
+            kind = replace(kind, is_narrow=rows >= LINE and row_bytes <= tuning.LARGEST_CELL)
+        arranged, inner_axis = None, axis
         if not casts and are_dense and _is_dense(destination):
             if pad is None:
                 if groups >= tuning.MANY_PIECES or row_bytes < count * tuning.LONG_PIECE:
                     arranged = programs.side_by_side(count, rows, row_bytes)
-            elif not axis and summary.smallest[1:] == summary.largest[1:]:
-                arranged = programs.padded_rows(
-                    count, nbytes // count, pad.item(result.dtype).tobytes()
+            elif not axis and len(ragged := summary.ragged_axes) == 1:
+                inner_axis, fill = ragged[0], pad.item(result.dtype).tobytes()
+                rows, row_bytes = (
+                    prod(dims[1 : inner_axis + 1]),
+                    prod(dims[inner_axis + 1 :]) * len(fill),
                 )
+                arranged = programs.padded_rows(count, rows, row_bytes, fill)
         if arranged:
             program = programs.joint_program(arranged, nbytes, count, target)
-            return Decision(kind._replace(route="pieces", detail=axis), program, extras)
+            return Decision(replace(kind, route="pieces", detail=inner_axis), program, extras)
 
         stretch = dims[axis] * abs(destination.strides[axis])
         interleave = stretch < nbytes and stretch < count * 4 * LINE
@@ -146,7 +150,7 @@ class Decider:
             *destination.strides,
         ]
         words = programs.header(nbytes, interleave, not interleave, len(context)) + context
-        return Decision(kind._replace(route="groups"), programs.Program(words), extras)
+        return Decision(replace(kind, route="groups"), programs.Program(words), extras)
 
     def group(self, joining: Joining, layout: Reader, context: Reader) -> Decision:
         """For the next group of such a join. Its extras move the context on past it."""
@@ -191,8 +195,11 @@ class Decider:
             return Kind("program", ()), ()
         if not others and axes is None and first.dtype == self.dtype and first.repeat == 1:
             return Kind("program"), first.dims
-        extras = [number for dims, _, repeat in results for number in (repeat, *dims)]
-        return Kind("program", tuple((x.dtype, len(x.dims)) for x in results), axes), tuple(extras)
+        places, extras = [], list[int]()
+        for dims, dtype, repeat in results:
+            places.append((dtype, len(extras), len(extras) + len(dims)))
+            extras += *dims, repeat
+        return Kind("program", tuple(places), axes), tuple(extras)
 
 
 def destinations_of(results: Operands, out: Memory | None, axes: Dims | None) -> Memory:

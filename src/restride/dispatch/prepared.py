@@ -1,6 +1,7 @@
 """The prepared call: one cache, of templates that are decided once and bound on every call."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -35,7 +36,7 @@ class PreparedCall:
         dtypes: tuple[Any, ...],
         dtype: Any,
         isa: Isa,
-        *keywords: Any,
+        keywords: tuple[Any, ...],
     ) -> None:
         """`keywords` are the fields of a `Decider` from `out_dtypes` to `order`."""
         self._engine = engine = native.loaded
@@ -93,7 +94,7 @@ class PreparedCall:
         for trace in Trace(), Trace(pins=True):
             kind, program, extras = decide(trace)
             if size := templates.add(
-                trace, program.words, extras, kind._replace(memory=program.memory)
+                trace, program.words, extras, replace(kind, memory=program.memory)
             ):
                 break
         _template_bytes += size

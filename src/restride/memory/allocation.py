@@ -18,7 +18,7 @@ ALIGNED_FROM = 64 << 10
 def empty(dims: Dims, dtype: DType, nbytes: int, axes: Dims | None = None) -> NDArray[Any]:
     """`axes` lists the axes from major to minor, if they are not in C order."""
     if axes is not None:
-        stored = empty(tuple([dims[axis] for axis in axes]), dtype, nbytes)
+        stored = empty(tuple(map(dims.__getitem__, axes)), dtype, nbytes)
         return stored.transpose(inverse_permutation(axes))
     if nbytes < ALIGNED_FROM:
         return np.empty(dims, dtype)

@@ -2,7 +2,8 @@
 
 import ctypes
 from collections.abc import Callable
-from itertools import count
+from math import inf
+from time import perf_counter
 from typing import Any
 
 from restride.native import program, tuning
@@ -14,8 +15,8 @@ from restride.settings import Host
 
 __all__ = ["Templates", "program"]
 
-_calls = count()
-"""Numbers the calls that could use threads, without a lock."""
+_last_end = -inf
+"""When the last call ended that was large enough for threads."""
 
 
 def _on_first_call(generator: Generator) -> Callable[..., Any]:
@@ -39,12 +40,15 @@ transfer_spans = _on_first_call(transfers.transfer_spans)
 
 def run(code: bytearray, nbytes: int, operands: tuple[Any, ...], host: Host) -> None:
     """Each operand is a NumPy array, an address or a table of addresses. Sources come first."""
-    most = nbytes // tuning.THREAD_FROM
-    if most < 2 or (next(_calls) == 0 and nbytes < tuning.POOL_FROM):
+    global _last_end
+    if (most := nbytes // tuning.THREAD_FROM) < 2:
         execute(code, operands, 1, 0)
-    else:
-        threads, launcher = host.threads()
-        execute(code, operands, min(most, threads), launcher or compiled(pool.launch))
+        return
+    are_awake = host.has_threads or perf_counter() - _last_end < tuning.AWAKE_SECONDS
+    least = tuning.POOL_FROM if _last_end == -inf else 0 if are_awake else tuning.WAKE_FROM
+    threads, launcher = host.threads() if nbytes >= least else (1, 0)
+    execute(code, operands, min(most, threads), launcher or (threads > 1 and compiled(pool.launch)))
+    _last_end = perf_counter()
 
 
 def copy_spans(table: Any, operands: tuple[int, int], host: Host) -> None:

@@ -93,7 +93,9 @@ PARTITION, LONGEST_PARTITION = 96 << 10, 16 << 20
 """Moves that share lines meet in the cache within the first. The second bounds a thread's lag."""
 PARTITIONS_PER_THREAD, FEWEST_BLOCKS = 16, 4
 """Enough that a thread which starts late or runs slowly does not hold up the others."""
-SPINS = 2000
-"""A worker stays awake for some tens of microseconds, in case calls come back to back."""
+SPINS, YIELDS, AWAKE_SECONDS = 2000, 4000, 1e-3
+"""A worker stays awake for about this long, offering its CPU to others after the first spins."""
+WAKE_FROM = 3 << 20
+"""Waking a worker costs the caller about 12 us, and it arrives 30 us later."""
 ROUND = 512 << 20
 """About the most that is moved between two checks for Ctrl-C."""

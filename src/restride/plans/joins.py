@@ -28,6 +28,10 @@ class Summary(NamedTuple):
     totals: Dims
     """The least, the greatest and the sum of the sizes on each axis."""
 
+    @property
+    def ragged_axes(self) -> list[int]:
+        return [axis for axis, size in enumerate(self.smallest) if size != self.largest[axis]]
+
 
 class Joining(Request):
     """A join of operands that can be placed one group at a time, each after the last."""

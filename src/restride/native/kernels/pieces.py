@@ -13,7 +13,7 @@ from restride.native.arrangement import Arrangement, Kernel, Strand
 from restride.native.codegen.ir import BYTE, Function, Value, Words, vector
 from restride.native.runtime.frame import Frame, by_grain, copy_covering
 
-WIDEST_FILL = 16
+WIDEST_FILL, ROW_BITS = 16, 27
 
 
 def side_by_side(count: int, rows: int, row_bytes: int) -> Arrangement:
@@ -26,13 +26,14 @@ def side_by_side(count: int, rows: int, row_bytes: int) -> Arrangement:
     return arranged._replace(details=count, least_across=together)
 
 
-def padded_rows(count: int, row_bytes: int, fill: bytes) -> Arrangement | None:
-    """Make a row of each operand, and fill the rest of it. None for items of odd sizes."""
-    if WIDEST_FILL % len(fill):
+def padded_rows(count: int, rows: int, row_bytes: int, fill: bytes) -> Arrangement | None:
+    """Stack `count` matrices, filling the rest of each row. None for odd items or huge counts."""
+    if WIDEST_FILL % len(fill) or count >= 1 << ROW_BITS or rows >= 1 << ROW_BITS:
         return None
     pattern = ctypes.create_string_buffer(fill * ((LINE + WIDEST_FILL) // len(fill)))
-    # The source's stride across just counts operands, in lines so that they seem to share none.
-    along, across = [Loop(row_bytes, 1, 1)], [Loop(count, LINE, row_bytes)]
+    # The source's strides across count rows and operands, in lines so that they seem to share none.
+    across = [Loop(rows, LINE, row_bytes), Loop(count, LINE << ROW_BITS, rows * row_bytes)]
+    along, across = [Loop(row_bytes, 1, 1)], [loop for loop in across if loop.extent != 1]
     arranged = Arrangement(PADDED, {}, 0, 0, 1, along, across, strands=[Strand(0, 0)])
     return arranged._replace(details=ctypes.addressof(pattern), memory=pattern)
 
@@ -41,10 +42,11 @@ def padded(k: Function, call: Value) -> None:
     frame = Frame(k, call)
     operands, starts = Words(frame.block.operands), _starts(frame)
     for row in frame.rows():
-        number = (frame.source(row) - operands[0]) // LINE
-        source, destination = operands[number] + frame.origin, frame.destination(row)
-        length = starts[number + 1] - starts[number] - frame.origin
-        kept = k.minimum(k.maximum(length, 0), frame.count)
+        place = (frame.source(row) - operands[0]) // LINE
+        number, destination = place >> ROW_BITS, frame.destination(row)
+        width = starts[number + 1] - starts[number]
+        source = operands[number] + (place & (1 << ROW_BITS) - 1) * width + frame.origin
+        kept = k.minimum(k.maximum(width - frame.origin, 0), frame.count)
         with k.when(kept > 0):
             by_grain(k, kept, partial(copy_covering, k, source, destination, kept))
         with k.when(kept < frame.count):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from restride.moves.moves import LINE
 from restride.native import tuning
 from restride.native.codegen.compiler import compiled, immortal
-from restride.native.codegen.ir import VOID, Function, Record, Value, size_of
+from restride.native.codegen.ir import VOID, Function, Record, Value, Variable, size_of
 from restride.native.codegen.python import c_call, c_call_int
 
 MAX_WORKERS = 255
@@ -64,11 +64,7 @@ def launch(k: Function, function: Value, argument: Value, threads: Value, _flags
 
     spins = k.variable(0)
     for _ in k.while_(lambda: k.load_shared(task.address_of("helpers")) > 0):
-        _pause(k)
-        spins.value += 1
-        if sys.platform != "win32":
-            with k.when(spins.value > tuning.SPINS):
-                c_call(k, "sched_yield")
+        _wait_a_moment(k, spins)
 
 
 def _offer(k: Function, worker: Record, task: Record) -> None:
@@ -110,9 +106,11 @@ def serve(k: Function, address: Value) -> None:
             k.atomic("xchg", state, IDLE)
             k.atomic("add", task.address_of("helpers"), -1)
             spins.value = 0
-        _pause(k)
-        spins.value += 1
-        with k.when(spins.value > tuning.SPINS), k.when(k.replace_if(state, IDLE, ASLEEP)):
+        _wait_a_moment(k, spins)
+        with (
+            k.when(spins.value > tuning.SPINS + tuning.YIELDS),
+            k.when(k.replace_if(state, IDLE, ASLEEP)),
+        ):
             for _ in k.while_(lambda: c_call_int(k, "PyThread_acquire_lock", worker.alarm, 1) == 0):
                 pass
             spins.value = 0
@@ -132,6 +130,10 @@ def retire(k: Function) -> None:
             k.atomic("xchg", address, UNBORN)
 
 
-def _pause(k: Function) -> None:
+def _wait_a_moment(k: Function, spins: Variable) -> None:
     if k.target.is_x86:
         k.call("llvm.x86.sse2.pause", returns=VOID)
+    spins.value += 1
+    if sys.platform != "win32":
+        with k.when(spins.value > tuning.SPINS):
+            c_call(k, "sched_yield")
