@@ -43,7 +43,7 @@ class Adjoint(Request):
         inputs = [Group(tuple(map(change, dims)), *rest) for dims, *rest in self.inputs]  # type: ignore[arg-type]
         return Adjoint(self.request.with_sizes(change), tuple(inputs), self.dtype)
 
-    def plan(self, operands: Operands, *_: Any) -> Plan:  # type: ignore[override]
+    def plan(self, operands: Operands, *_: Any) -> Plan:
         adjoint = self.request.plan(self.inputs, self.dtype).adjoint
         return Plan(
             adjoint.inputs, tuple(starmap(_without_casts_to_integers, adjoint.steps_with_inputs()))
@@ -88,7 +88,7 @@ class Restride(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, forward: Callable[[], Tensors], call: Any, *_: Tensor) -> Tensors:
         results = forward()
-        ctx.adjoint = Adjoint(*call, numpy_dtype(results[0].dtype)) if results else None
+        ctx.adjoint = Adjoint(call[0], call[1], numpy_dtype(results[0].dtype)) if results else None
         return results
 
     @staticmethod

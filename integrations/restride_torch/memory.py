@@ -64,8 +64,8 @@ class TorchHost(Host):
 class TensorMemory(PlainAdapter):
     name = "torch"
     host = TorchHost()
-    numpy_dtype = staticmethod(types.numpy_dtype)  # type: ignore[assignment]
-    own_dtype = staticmethod(types.torch_dtype)  # type: ignore[assignment]
+    numpy_dtype = staticmethod(types.numpy_dtype)
+    own_dtype = staticmethod(types.torch_dtype)
     address = staticmethod(Tensor.data_ptr)  # type: ignore[assignment]
     will_write = staticmethod(increment_version)  # type: ignore[assignment]
 

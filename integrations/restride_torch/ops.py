@@ -6,7 +6,7 @@ Each operator only names a request. Its shapes, values and derivatives follow fr
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ from restride.extension import (
     Concat,
     Dims,
     Options,
+    PlainAdapter,
     Plan,
     Relayout,
     Request,
@@ -35,7 +36,7 @@ from restride_torch.memory import Tensors, plan_for
 
 _LIBRARY = torch.library.Library("restride", "DEF")  # type: ignore[no-untyped-call]
 _parsed_layout = lru_cache(maxsize=256)(parse_layout)
-_parsed_shape = lru_cache(maxsize=256)(parse_shape)
+_parsed_shape: Any = lru_cache(maxsize=256)(parse_shape)
 
 
 class _Call(NamedTuple):
@@ -52,9 +53,8 @@ class _Call(NamedTuple):
         return plan_for(self.request, self.tensors, self.options)
 
     def computed(self) -> Tensors:
-        return (
-            move(adapter_for(Tensor), self.request, self.tensors, self.options) or self.decomposed()
-        )  # type: ignore[arg-type]
+        adapter = cast(PlainAdapter, adapter_for(Tensor))
+        return move(adapter, self.request, self.tensors, self.options) or self.decomposed()
 
     def decomposed(self) -> Tensors:
         return operations.run(self.plan, self.tensors)

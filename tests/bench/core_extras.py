@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from functools import partial
-from itertools import count
+from random import Random
 from statistics import geometric_mean, median
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 import restride as rs
 from restride.bench.cases import Case
 from restride.bench.contenders import our_call, peer_call
+from restride.bench.jobs import VARYING, _crops
 from restride.bench.measure import least_times, plain_copies
 from restride.plans.operands import Group
 from restride.plans.relayouts import pack_plan
@@ -116,17 +117,51 @@ def scaling():
 
 
 def planning():
-    source = np.ones(2**22 + 2**16, "f4")
-    out, seconds = np.empty_like(source), []
-    for rows, _ in zip(count(1500), range(300)):
-        dims = rows, 2**22 // rows
-        x, y = source[: rows * dims[1]].reshape(dims), out[: rows * dims[1]].reshape(dims[::-1])
-        plan = rs.plan_transpose(x)
-        start = time.perf_counter()
-        plan.explain(x, out=y)
-        seconds.append(time.perf_counter() - start)
-    moving = least_times({"move": lambda: rs.transpose(x)})["move"]
-    print(f"planning an unseen shape: {median(seconds) / moving:.2f} of moving 16 MB")
+    """The first call on each input, beside a second one. Both find the data in the cache."""
+    for job in VARYING:
+        first, again, counts = [], [], []
+        for seed in range(200):
+            arrays = job.draw(Random(seed))
+            job.ours(job.draw(Random(seed + 1000)))
+            job.peers["numpy"](np, arrays)
+            for seconds in first, again:
+                start = time.perf_counter()
+                job.ours(arrays)
+                seconds.append(time.perf_counter() - start)
+                job.peers["numpy"](np, arrays)
+            counts.append(len(arrays))
+        more, times = median(np.subtract(first, again)), median(np.divide(first, again))
+        print(f"{job.name}, {median(counts):.0f} operands: {more * 1e6:+.1f} us, {times:.2f} times")
+    for side in 28, 64, 224:
+        unlike = _crops(side, 100, Random(0))
+        like = [rs.copy(x.base.reshape(-1)[: 3 * side**2]).reshape(side, side, 3) for x in unlike]
+        calls = (
+            partial(rs.stack, x, dtype="f4") for x in (unlike, [x.transpose(2, 0, 1) for x in like])
+        )
+        print(f"crops of {side} take {ratio(*calls):.2f} times as long as dense images")
+
+
+def many_operands():
+    lists = [[n, n + 1, n + 2][: 1 + n % 3] for n in range(500_000)]
+    print(
+        "500,000 short lists: gain "
+        f"{ratio(partial(np.concatenate, lists), partial(rs.concat, lists)):.2f}"
+    )
+    for rows in 100, 1000, 10_000:
+        dtypes = ["f4", "f8", "i4", "i8", "?"] * 8
+        nested = [[np.ones((rows + n, 1), dtype) for dtype in dtypes] for n in range(50)]
+
+        def loop(nested=nested):
+            table, top = np.empty((sum(len(batch[0]) for batch in nested), 40), "f4"), 0
+            for batch in nested:
+                for number, column in enumerate(batch):
+                    table[top : top + len(column), number : number + 1] = column
+                top += len(column)
+            return table
+
+        ours = partial(rs.block, nested, dtype="f4")
+        assert np.array_equal(ours(), loop())
+        print(f"block of 50 batches of 40 mixed columns of {rows}: gain {ratio(loop, ours):.2f}")
 
 
 def start_up():
@@ -151,7 +186,17 @@ print(f"peak memory beyond input and output: {peak() - before - y.nbytes / 2**20
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-ALL = layouts, nibbles, trees, images_and_portable, scaling, planning, start_up, memory
+ALL = (
+    layouts,
+    nibbles,
+    trees,
+    images_and_portable,
+    scaling,
+    planning,
+    many_operands,
+    start_up,
+    memory,
+)
 
 if __name__ == "__main__":
     for benchmark in ALL:

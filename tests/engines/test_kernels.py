@@ -75,8 +75,8 @@ def test_unlike_pieces_share_one_kernel(native_runs, widths, kernel):
 def test_new_shapes_need_no_new_code(native_runs):
     rs.transpose(np.zeros((100, 100), "f4"))
     compiled = len(compiler._addresses)
-    for rows in range(70, 100):
-        rs.transpose(np.zeros((rows, 170 - rows), "f4"))
+    for height in range(70, 100):
+        rs.transpose(np.zeros((height, 170 - height), "f4"))
     assert len(native_runs) == 31
     assert len(compiler._addresses) == compiled
 

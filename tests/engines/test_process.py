@@ -139,8 +139,12 @@ def test_the_portable_engine_and_tiny_arrays_load_no_llvm():
     run_checks("""
         with rs.config(engine="array_api"):
             rs.concat([x[0]] * 17, out=np.empty(17 * 1400, "f4"))
-        with rs.config(threads=1):
-            rs.transpose(x[:2, :3])
+        a, b = x[:2, :3], np.ones((2, 3), "i2")
+        rs.transpose(a), rs.swapaxes(a, 0, 1, dtype="f8"), rs.copy(b, out=b), rs.copy(a, order="F")
+        rs.concat([a, b] * 40), rs.stack([a, b[:1]], pad=0), rs.block([[a, b]] * 9), rs.copy([[1]])
+        rs.split(a, count=2), rs.unstack(a), rs.plan_transpose(a)(a), rs.tree.ravel([a, b])
+        rs.unpack(rs.pack(a, "{0,1:T(2,2)}"), "f32[2,3]{0,1:T(2,2)}"), rs.pack(b > 0, "{1,0:E(1)}")
+        rs.transpose_inplace(b), rs.copy(np.zeros(3, "u1,f4"))
         assert "llvmlite" not in sys.modules
     """)
 
@@ -154,19 +158,23 @@ def test_without_llvm_the_portable_engine_serves_with_one_warning():
     assert done.stderr.count("cannot generate machine code") == 1
 
 
+@on_linux
 def test_caches_stay_bounded():
-    count = int(os.environ.get("RESTRIDE_TEST_SHAPES", 3000))
-    base = np.zeros(2**20, "u1")
-
-    def move(shapes):
-        for number in shapes:
-            rows, columns = 65 + number % 400, 65 + number // 400
-            rs.transpose(base[: rows * columns].reshape(rows, columns))
-
-    move(range(1500))
-    objects = sys.getallocatedblocks()
-    move(range(1500, 1500 + count))
-    assert sys.getallocatedblocks() - objects < 3000
+    """Resident memory counts templates, compiled code and whatever generated code leaks."""
+    run_checks("""
+        rs.native.tuning.TEMPLATE_BYTES = 1 << 20
+        base = x.view("u1").ravel()
+        def move(numbers):
+            for n in numbers:
+                image = base[: 6000 * 9].reshape(-1, 9)[: 600 + n % 5000]
+                rs.transpose(image)
+                rs.stack([image[:, 0], image[1:, 1]], pad=n, dtype="i4")  # A new request each time.
+                for _ in range(20): rs.concat([image, image[::-1]] * 4)
+        move(range(500))
+        before = status("VmRSS")
+        move(range(500, 500 + int(os.environ.get("RESTRIDE_TEST_SHAPES", 1000))))
+        assert status("VmRSS") - before < 4000
+    """)
 
 
 def test_casting_views_into_a_batch_makes_no_temporary(native_runs):

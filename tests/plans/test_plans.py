@@ -11,6 +11,7 @@ from restride.plans.joins import Concat, Stack, sample_positions, string_cost
 from restride.plans.operands import Group
 from restride.plans.relayouts import Relayout, pack_plan
 from restride.plans.splits import SplitBy
+from restride.plans.steps import Step
 from restride.plans.transposes import Transpose
 from restride.portable.steps import Namespace
 from tests.memory import numbered
@@ -153,3 +154,12 @@ def test_planning_needs_no_llvm():
 def test_a_plan_checks_its_order_at_once():
     with pytest.raises(ValueError, match="order must be"):
         rs.plan_transpose("f32[2,3]", order="Z")
+
+
+def test_a_step_that_does_not_say_how_it_runs_is_a_plain_error():
+    class Mystery(Step):
+        def results(self, inputs):
+            return inputs
+
+    with pytest.raises(TypeError, match=r"Mystery .*apply"):
+        Mystery()

@@ -184,3 +184,21 @@ def test_bad_splits_leave_out_untouched(call, error, message):
     with pytest.raises(error, match=message):
         call(list(out))
     assert not out.any()
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        [[1, 2], (3,)],
+        [[1], []],
+        [[True], [2]],
+        [[0.5], [2**53 + 1]],
+        [[1], [2**63]],
+        [[[1]], [[2]]],
+    ],
+    ids=str,
+)
+def test_lists_promote_one_by_one(lists):
+    assert same_bytes(rs.concat(lists), np.concatenate(lists))
+    as_integers = {"dtype": "i8", "casting": "unsafe"}
+    assert same_bytes(rs.concat(lists, **as_integers), np.concatenate(lists, **as_integers))

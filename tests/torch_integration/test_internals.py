@@ -86,7 +86,13 @@ def test_dlpack_describes_tensors_rightly():
     assert Reader(addresses).words(6) == tuple(map(torch.Tensor.data_ptr, tensors[:6]))
     groups = Reader(layouts).groups([*map(numpy_dtype, dtypes)])
     assert groups[:5] == memory_of(map(as_array, tensors[:6]))
-    for odd in x.conj(), x.conj().imag, x.to("meta"), x.to_sparse(), torch._efficientzerotensor(3):
+    for odd in (
+        x.conj(),
+        x.conj().imag,
+        x.to("meta"),
+        x.detach().to_sparse(),
+        torch._efficientzerotensor(3),
+    ):
         assert read_tensors((x, odd)) is None
         assert not is_plain(odd)
 

@@ -33,7 +33,7 @@ class State(NamedTuple):
 
 
 class _Invitation(NamedTuple):
-    """An offer to XLA's threads to join an execution. It outlives the call, as they may come late."""
+    """An offer to XLA's threads to take part. It outlives the call, as they may come late."""
 
     execution: int
     references: int

@@ -1,7 +1,7 @@
 """The method: one process, results checked first, and contenders that take turns."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from math import inf
@@ -87,7 +87,7 @@ def measure(
 
 def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60) -> Measurement:
     """The median time of calls on new inputs. Every contender meets the same ones."""
-    ways = {
+    ways: dict[str, Callable[[Any], Any]] = {
         name: partial(job.peers[name], import_module(name)) for name in peers if name in job.peers
     }
     seconds, sizes = defaultdict(list), []
@@ -97,7 +97,9 @@ def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60)
                 arrays = inputs = job.draw(Random(seed))
                 if (interface if name == "ours" else name) == "torch":
                     # torch has no flipped views, so it is spared the flips.
-                    arrays = [np.flip(x, np.flatnonzero(np.less(x.strides, 0))) for x in arrays]
+                    arrays = [
+                        x[tuple([np.s_[:: 1 if n >= 0 else -1] for n in x.strides])] for x in arrays
+                    ]
                     inputs = as_tensors(arrays) or []
                 start = perf_counter()
                 result = way(inputs)

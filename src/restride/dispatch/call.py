@@ -2,6 +2,7 @@
 
 from functools import cache, lru_cache
 from math import prod
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from restride.plans.plan import Plan, Planned, Request
 from restride.plans.transposes import Copy
 from restride.settings import Host, Settings, current_settings
 
+_dtype_of = attrgetter("dtype")
 _NO_OUT: Any = None, NO_TABLE, None, 0
 
 
@@ -42,7 +44,7 @@ def move(
             views = out if ours else writable_views(out)
             targets = out and engine.read_arrays(views)
         if not (found and targets):
-            return _move_views(adapter, request, arrays, options, ours)
+            return _move_views(adapter, request, arrays, options, ours, engine)
         addresses, layouts, dtypes, groups = found
         out_addresses, outs, out_dtypes, out_groups = targets
         if (dtype := adapter.promoted(request, dtypes, options.dtype, out_dtypes)) is None:
@@ -54,7 +56,7 @@ def move(
             groups == 1 and engine.bind(call.whole.entry, layouts, outs, sizes)
         ) or call.bind(groups, layouts, out_groups, outs, sizes)
         if (route := kind.route) == "views":
-            return _move_views(adapter, request, arrays, options, ours)
+            return _move_views(adapter, request, arrays, options, ours, engine)
     except (TypeError, ValueError):
         try:
             adapter.plan(request, arrays, options)
@@ -84,9 +86,7 @@ def move(
         inner, (head, tail) = views_for(adapter.host).inner, kind.detail
         inner(tail, inner(head, adapter.views(arrays), None), views or adapter.views(results))
     elif (
-        kind.route == "maps"
-        and type(arrays[0]) is np.ndarray
-        and any_mapped((*arrays, *(views or ())))
+        route == "maps" and type(arrays[0]) is np.ndarray and any_mapped((*arrays, *(views or ())))
     ):
         permute_in_blocks(views_for(adapter.host).inner, kind.detail, *arrays, *(views or results))
     else:
@@ -95,13 +95,20 @@ def move(
 
 
 def _move_views(
-    adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options, ours: bool
+    adapter: PlainAdapter,
+    request: Request,
+    arrays: Arrays,
+    options: Options,
+    ours: bool,
+    engine: Any,
 ) -> Arrays | None:
     out, dtype, casting, order = options
     if (sources := adapter.views(arrays)) is None:
         return None
     views = out if ours or out is None else writable_views(out)
-    dtypes, out_dtypes = (tuple({x.dtype: None for x in side or ()}) for side in (arrays, views))
+    dtypes, out_dtypes = (
+        tuple(dict.fromkeys(map(_dtype_of, side or ()))) for side in (arrays, views)
+    )
     if (dtype := adapter.promoted(request, dtypes, dtype, out_dtypes)) is None:
         return None
     keeps_gaps = out is not None and not ours
@@ -113,7 +120,8 @@ def _move_views(
         meets = any([np.may_share_memory(view, x) for view in views or () for x in sources])
         if not _claim(adapter, arrays, out, views, meets):
             return _through_new(adapter, request, arrays, options._replace(dtype=dtype))
-    call.write(views or (), views_for(adapter.host).inner, adapter.host, current_settings())
+    settings = current_settings() if engine else Settings(engine="array_api")
+    call.write(views or (), views_for(adapter.host).inner, adapter.host, settings)
     return out
 
 
@@ -139,8 +147,9 @@ def _allocate(adapter: PlainAdapter, groups: Any, axes: Dims | None, promoted: A
     results: list[Array] = []
     for dims, dtype, repeat in groups:
         # An equal dtype from an earlier call could differ in metadata or units, or be renamed.
-        own = promoted if adapter.numpy_dtype(promoted) == dtype else adapter.own_dtype(dtype)
-        nbytes, order = prod(dims) * dtype.itemsize, axes and fitting(axes, dims)
+        is_promoted = dtype is None or dtype == adapter.numpy_dtype(promoted)
+        own = promoted if is_promoted else adapter.own_dtype(dtype)
+        nbytes, order = prod(dims) * own.itemsize, axes and fitting(axes, dims)
         for _ in range(repeat):
             results.append(adapter.empty(dims, own, nbytes, order))
     return tuple(results)

@@ -1,4 +1,4 @@
-"""Decide how to do a kind of call. Sizes and strides may be symbols, which makes this a template."""
+"""Decide how to do a kind of call. With symbols for sizes and strides, this makes a template."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -26,9 +26,10 @@ class Kind:
     route: Literal["program", "pieces", "groups", "halves", "maps", "views"]
     """A program is complete. That of pieces still needs their starts, and that of groups their
     moves. Halves are two calls, and maps go in blocks. The rest is decided anew, on views."""
-    results: tuple[tuple[DType, int, int], ...] | None = None
-    """Each group's dtype, and where its sizes start and stop among the template's extras. Its count
-    follows them. None for one result, in C order and the promoted dtype, whose sizes they all are."""
+    results: tuple[tuple[DType | None, int, int], ...] | None = None
+    """Each group's dtype unless it is the promoted one, and where its sizes start and stop among
+    the template's extras. Its count follows them. None for one result, in C order and the promoted
+    dtype, whose sizes are all the extras."""
     axes: Dims | None = None
     detail: Any = None
     """The axis of pieces, the requests of halves, or the permutation of maps."""
@@ -197,7 +198,9 @@ class Decider:
             return Kind("program"), first.dims
         places, extras = [], list[int]()
         for dims, dtype, repeat in results:
-            places.append((dtype, len(extras), len(extras) + len(dims)))
+            places.append(
+                (None if dtype == self.dtype else dtype, len(extras), len(extras) + len(dims))
+            )
             extras += *dims, repeat
         return Kind("program", tuple(places), axes), tuple(extras)
 

@@ -18,12 +18,15 @@ from restride.plans.plan import Request
 
 _NESTS = list, tuple, deque
 _NUMBERS = {int, float, bool, complex}
+_FLAT_CONCATS = Concat(0), Concat(-1), Concat(None)
 
 
 class NumPyAdapter(Views):
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         if isinstance(arrays[0], str) and not request.promotes:
             raise TypeError("a str is not an array; load a file first, as with np.load")
+        if request in _FLAT_CONCATS and (numbers := _numbers_of(arrays)) is not None:
+            arrays = (numbers,)
         return super().apply(request, plain_arrays(arrays), options)
 
     def group_of(self, array: Array) -> Group:
@@ -42,6 +45,16 @@ class NumPyAdapter(Views):
         if not isinstance(out, np.ndarray):
             raise TypeError(f"out must be an array, got {type(out).__name__}")
         return plain_array(out)
+
+
+def _numbers_of(values: Arrays) -> NDArray[Any] | None:
+    """Lists of one type of number, read as one: an array for each takes longer than the join."""
+    if not (set(map(type, values)) <= {list, tuple} and all(values)):
+        return None
+    numbers = list(chain.from_iterable(values))
+    kind, *others = set(map(type, numbers))
+    array = np.array(numbers) if kind in _NUMBERS and not others else None
+    return array if array is not None and array.dtype == kind else None
 
 
 def plain_array(value: Any) -> NDArray[Any]:

@@ -1,7 +1,8 @@
 """Calls that no one program does, carried out on NumPy's views of their memory."""
 
 from collections.abc import Callable
-from itertools import islice
+from itertools import accumulate, pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -74,15 +75,18 @@ class ViewCall:
         casting: Casting,
         order: Order,
     ) -> None:
-        self.sources, self.rows, self._keeps_gaps = sources, [], keeps_gaps
-        self._is_new = out is None
-        if isinstance(request, Block) and (rows := _rows_of(request, sources, dtype, keeps_gaps)):
-            check_casts(tuple(Group((), old) for old in {x.dtype for x in sources}), dtype, casting)
-            self.rows, self.layouts = rows, memory_of(rows[0][:1])
-            lengths = [sum([x.shape[-1] for x in row]) for row in rows]
-            joined = [
-                Group((*row[0].shape[:-1], n), dtype) for row, n in zip(rows, lengths, strict=True)
-            ]
+        self.sources, self._keeps_gaps, self._is_new = sources, keeps_gaps, out is None
+        self.rows: list[tuple[Arrays, Dims]] = []
+        if isinstance(request, Block) and len(sources) > tuning.MOST_GROUPS:
+            dtypes = set(map(attrgetter("dtype"), sources))
+            check_casts(tuple(Group((), old) for old in dtypes), dtype, casting)
+            if are_movable({dtype, *dtypes}, keeps_gaps):
+                self.rows = _rows_of(request, sources)
+        if isinstance(request, Block) and (rows := self.rows):
+            self.layouts, joined = (
+                memory_of(rows[0][0][:1]),
+                [Group(dims, dtype) for _, dims in rows],
+            )
             self.plan = Block(((1,) * len(rows), *request.list_lengths[1:])).plan(tuple(joined))
         else:
             self.layouts = memory_of(sources)
@@ -109,7 +113,9 @@ class ViewCall:
     def write(self, results: Arrays, inner: Inner, host: Host, settings: Settings) -> None:
         plan, sources = self.plan, self.sources
         if self.rows:
-            for row, window in zip(self.rows, Namespace().run(plan.inverse, results), strict=True):
+            for (row, _), window in zip(
+                self.rows, Namespace().run(plan.inverse, results), strict=True
+            ):
                 inner(Concat(-1), row, (window,))
         elif self._goes_piece_by_piece(results):
             pieces = Namespace().run(plan.without_casts(), sources)
@@ -142,15 +148,16 @@ class _HostCasts(Namespace):
         return result
 
 
-def _rows_of(request: Block, arrays: Arrays, dtype: DType, keeps_gaps: bool) -> list[Arrays]:
-    """The innermost lists of a block of many operands, if each can be joined in its place."""
-    ranks = {x.ndim for x in arrays}
-    if len(arrays) <= tuning.MOST_GROUPS or not are_movable(
-        {dtype, *{x.dtype for x in arrays}}, keeps_gaps
-    ):
-        return []
+def _rows_of(request: Block, arrays: Arrays) -> list[tuple[Arrays, Dims]]:
+    """The innermost lists and the sizes that each joins to. Nothing if one cannot be joined."""
+    shapes = [x.shape for x in arrays]
+    ranks = set(map(len, shapes))
     if ranks != {rank := max(*ranks, len(request.list_lengths))}:
-        arrays = tuple([x[(None,) * (rank - x.ndim) + (...,)] for x in arrays])
-    remaining = iter(arrays)
-    rows = [tuple(islice(remaining, length)) for length in request.list_lengths[0]]
-    return rows if all(len({x.shape[:-1] for x in row}) == 1 for row in rows) else []
+        return _rows_of(request, tuple([x[(None,) * (rank - x.ndim) + (...,)] for x in arrays]))
+    rows = []
+    for start, stop in pairwise(accumulate(request.list_lengths[0], initial=0)):
+        *outer, widths = zip(*shapes[start:stop], strict=True)
+        if any([min(sizes) < max(sizes) for sizes in outer]):
+            return []
+        rows.append((arrays[start:stop], (*shapes[start][:-1], sum(widths))))
+    return rows

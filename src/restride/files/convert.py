@@ -119,7 +119,7 @@ def _refuse_numbers_as_text(old: DType, new: DType) -> None:
 def _copy_items(
     old: NpyFile, new: NpyFile, budget: int, progress: bool | None, checked_axes: Dims | None
 ) -> None:
-    """With `checked_axes`, those by which `old` was transposed, a value that does not fit raises."""
+    """With `checked_axes`, by which `old` was transposed, a value that does not fit raises."""
     old_size, new_size = old.layout.dtype.itemsize, new.layout.dtype.itemsize
     count = prod(old.layout.dims)
     # A cast that NumPy runs, or that is checked, makes temporaries of the slab.

@@ -1,4 +1,4 @@
-"""Hops for permutations that keep the shape, such as a square's: blocks trade places along short cycles.
+"""Hops that keep the shape, such as a square's: blocks trade places along short cycles.
 
 Each byte is copied once, and the first block of each cycle once more, through the cache.
 """

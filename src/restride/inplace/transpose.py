@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from restride import native
 from restride.dispatch.adapter import Array
 from restride.dispatch.numpy_arrays import plain_array
 from restride.dispatch.registry import adapter_for
@@ -15,6 +16,7 @@ from restride.inplace.permutation import Permutation
 from restride.inplace.slabs import slab_hops
 from restride.inplace.swaps import block_extents, swap_hops
 from restride.memory.mapped import is_file_backed
+from restride.native import tuning
 from restride.plans.axes import AxesLike
 from restride.plans.transposes import Transpose
 from restride.settings import Settings, current_settings
@@ -58,7 +60,14 @@ def transpose_inplace(x: Array, axes: AxesLike | None = None) -> Array:
         permutation = Permutation.of(memory.shape, axes, memory.itemsize)
         capacity = max(SCRATCH_BYTES, int(memory.nbytes * SCRATCH_SHARE))
         if len(permutation.dims) > 1:
-            hops = _hops(permutation, capacity, current_settings())
+            settings = current_settings()
+            if (
+                settings.engine == "auto"
+                and memory.size <= tuning.TINY_ITEMS
+                and native.loaded is None
+            ):
+                settings = Settings(engine="array_api")
+            hops = _hops(permutation, capacity, settings)
             adapter = adapter_for(type(x))
             adapter.will_write(x)
             hops.run(memory.ctypes.data, adapter.host)

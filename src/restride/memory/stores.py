@@ -40,7 +40,7 @@ class Store(Protocol):
 def copy_in_blocks(
     source: Store, destination: Store, most_items: int, copy: Callable[[Box, Array, Array], None]
 ) -> None:
-    """One block is assembled, by `copy(part, values, place)`, while the one before it is written."""
+    """A block is assembled, by `copy(part, values, place)`, while the one before is written."""
 
     def assemble(box: Box, block: Array) -> None:
         for part, values in source.read(box):

@@ -16,7 +16,7 @@ class NotStridedError(Exception):
 class AxisLoop(NamedTuple):
     """A loop that advances the source by `stride` and coordinate `axis` by `step`.
 
-    The loops of one axis nest like the digits of a number: the finer never add up to a coarser step.
+    Those of one axis nest like the digits of a number: the finer never add up to a coarser step.
     """
 
     extent: int

@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from enum import IntEnum
 from operator import add, and_, floordiv, mod, mul, rshift, sub
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 LIMIT = 1 << 62
 """Sizes and strides of real memory stay within this, and so does what is made of them alone."""
@@ -29,7 +29,7 @@ _FUNCTIONS: tuple[Callable[[int, int], int], ...] = (
 
 
 class Instruction(NamedTuple):
-    """Its operands are register `left`, and register `right` plus `constant`. Register 0 is zero."""
+    """It takes register `left`, and register `right` plus `constant`. Register 0 holds zero."""
 
     opcode: Opcode
     target: int
@@ -215,24 +215,24 @@ def _is(number: Any, value: int) -> bool:
     return _parts(number)[2:] == (value, value)
 
 
-def smaller(first: Any, second: Any) -> Any:
+def smaller(first: int, second: int) -> int:
     """`min`, without the guard that would make two kinds of move out of one."""
     return _extreme(Opcode.MINIMUM, first, second)
 
 
-def larger(first: Any, second: Any) -> Any:
+def larger(first: int, second: int) -> int:
     return _extreme(Opcode.MAXIMUM, first, second)
 
 
-def _extreme(opcode: Opcode, first: Any, second: Any) -> Any:
+def _extreme(opcode: Opcode, first: Any, second: Any) -> int:
     if type(first) is not Symbol:
         if type(second) is not Symbol:
             return _FUNCTIONS[opcode](first, second)
         first, second = second, first
     _, _, low, high = _parts(second)
     if first.high <= low or first.low >= high:
-        return first if (first.high <= low) == (opcode is Opcode.MINIMUM) else second
-    return first.trace.compute(opcode, first, second)
+        return cast(int, first if (first.high <= low) == (opcode is Opcode.MINIMUM) else second)
+    return cast(int, first.trace.compute(opcode, first, second))
 
 
 def size_class(size: int, longest: int = SIZE_CLASSES[-1]) -> int:

@@ -110,4 +110,5 @@ def _explained(scheduled: Schedule) -> Iterator[str]:
     cast = "" if scheduled.conversion in (None, COPY) else f", casting {scheduled.conversion}"
     yield f"  loops (extent, source stride, destination stride): {'; '.join(loops)}"
     yield f"  kernel: {kernel}{cast}, {'streaming' if scheduled.streaming else 'cached'} stores"
-    yield f"  blocks: {blocks}, of {across.block} rows by {along.block} items of {arranged.item} bytes"
+    size = f"{across.block} rows by {along.block} items of {arranged.item} bytes"
+    yield f"  blocks: {blocks}, of {size}"

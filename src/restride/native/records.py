@@ -55,8 +55,8 @@ class SideRecord(NamedTuple):
     period_destination: int
     span: int
     span_step: int
-    """Within each `span` entries, those `span_step` apart lie end to end: in the source for the side
-    along, and in the destination for the side across."""
+    """Within each `span` entries, those `span_step` apart lie end to end: in the source for the
+    side along, and in the destination for the side across."""
 
 
 class MoveRecord(NamedTuple):

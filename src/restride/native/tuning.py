@@ -21,7 +21,7 @@ for each operand and some for the call."""
 JAX_KERNEL_FROM, JAX_MANY_OPERANDS = 256 << 10, 128
 """XLA can fuse smaller moves with their neighbours, but it compiles many operands slowly."""
 FOLD_FROM, FOLD_FROM_EACH = 256 << 10, 32 << 10
-"""With no kernel to run them, moves repay folding from this size, for the call and for each group."""
+"""Without a template, moves repay folding from this size, for the call and for each group."""
 
 # Templates
 

@@ -79,7 +79,7 @@ def target_for(isa: Isa) -> Target:
 
 
 def cache_bytes(level: int, usual: int) -> int:
-    """The size of this processor's cache, kept near `usual`, around which the kernels were tuned."""
+    """The size of this processor's cache, kept near `usual`, for which the kernels were tuned."""
     try:
         text = Path(f"/sys/devices/system/cpu/cpu0/cache/index{level}/size").read_text()
         return min(max(int(text.strip().removesuffix("K")) << 10, usual // 4), 2 * usual)

@@ -14,7 +14,7 @@ MAX_LANES = 32
 
 
 def new_execution(k: Function, program: Value, operands: Value, threads: Value) -> Record:
-    """Emit an execution on the stack. `operands` is a table of addresses whose first entry is zero."""
+    """Emit one on the stack. `operands` is a table of addresses whose first entry is zero."""
     limits = Record(ProgramRecord, program)
     wanted = k.select(threads > 1, threads * tuning.PARTITIONS_PER_THREAD, 1)
     execution = Record(ExecutionRecord, k.stack((2 + MAX_LANES) * LINE))

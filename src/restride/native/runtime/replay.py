@@ -1,5 +1,7 @@
 """Replay templates: fill in a program's words from the sizes and strides of a call."""
 
+from collections.abc import Callable
+
 from restride.moves.symbols import Opcode
 from restride.native.codegen.compiler import compiled
 from restride.native.codegen.ir import (
@@ -75,7 +77,7 @@ def _result(k: Function, opcode: Opcode, left: Value, right: Value) -> Value:
             "sext", REGISTER
         )
 
-    return {
+    results: dict[Opcode, Callable[[], Value]] = {
         Opcode.ADD: lambda: left + right,
         Opcode.SUBTRACT: lambda: left - right,
         Opcode.MULTIPLY: lambda: left * right,
@@ -89,7 +91,8 @@ def _result(k: Function, opcode: Opcode, left: Value, right: Value) -> Value:
         Opcode.NOT_LESS: lambda: left >= right,
         Opcode.EQUAL: lambda: left == right,
         Opcode.UNEQUAL: lambda: left != right,
-    }[opcode]()
+    }
+    return results[opcode]()
 
 
 def _replayed(
