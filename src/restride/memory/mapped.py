@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Range = tuple[int, int]
 
-_MAPS = "/proc/self/maps"
+_MAPS = "" if sys.platform == "win32" else "/proc/self/maps"
+"""Under Wine that name would open the maps of another process."""
 _HEAP_TYPES = bytes, bytearray, array.array
 _MEM_PRIVATE = 0x20000
 _SHARED_MEMORY = b"/dev/shm/", b"/dev/zero", b"/memfd:", b"/SYSV", b"/anon_hugepage"
