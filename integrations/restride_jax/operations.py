@@ -32,12 +32,10 @@ SPARSE_STEPS = encodings.Sparsify, encodings.Densify
 
 
 class Operations(Namespace):
-    """With `keeps_bits`, it joins and pads narrow floats as integers, which have no derivative.
+    """With `keeps_bits`, it joins, cuts and pads narrow floats as integers, which have no derivative.
 
     Otherwise XLA widens them for that, and so changes their NaNs.
     """
-
-    cut = staticmethod(lax.split)  # type: ignore[assignment]
 
     def __init__(self, keeps_bits: bool = False) -> None:
         self.xp, self._keeps_bits = jnp, keeps_bits
@@ -55,6 +53,11 @@ class Operations(Namespace):
         if (bits := self._carrier(dtype := arrays[0].dtype)) is None:
             return jnp.concat(arrays, axis=axis)
         return jnp.concat([x.view(bits) for x in arrays], axis=axis).view(dtype)
+
+    def cut(self, x: Array, lengths: list[int], axis: int) -> Sequence[Array]:
+        if (bits := self._carrier(x.dtype)) is None:
+            return lax.split(x, lengths, axis)
+        return [piece.view(x.dtype) for piece in lax.split(x.view(bits), lengths, axis)]
 
     def pad(self, parts: list[Array], old: Group, dims: Dims, fill: Fill) -> list[Array]:
         if old.dims == dims:

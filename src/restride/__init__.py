@@ -5,6 +5,7 @@ from restride.dispatch.adapter import Adapter
 from restride.dispatch.registry import register_adapter
 from restride.files.convert import convert
 from restride.inplace.transpose import transpose_inplace
+from restride.memory.allocation import release_memory, set_idle_memory
 from restride.public.joins import block, concat, stack
 from restride.public.layouts import pack, plan_relayout, relayout, unpack
 from restride.public.plan import Plan, plan_concat, plan_transpose
@@ -63,6 +64,8 @@ __all__ = [
     "plan_transpose",
     "register_adapter",
     "relayout",
+    "release_memory",
+    "set_idle_memory",
     "set_threads",
     "shape_of",
     "split",

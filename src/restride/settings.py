@@ -1,18 +1,18 @@
-"""The choice of engine and of threads, and the say that an array's library has in them."""
+"""The choice of engine, threads and idle memory, and the say that a library has in them."""
 
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from itertools import chain
 from operator import index
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import threadpoolctl
+
+from restride.limits import byte_count, cpu_count, memory_limit
 
 Engine = Literal["auto", "native", "array_api", "callback"]
 Isa = Literal["host", "avx2", "sse2"]
@@ -28,8 +28,10 @@ DEFAULT_SETTINGS = Settings()
 _settings = ContextVar("restride_settings", default=DEFAULT_SETTINGS)
 current_settings = _settings.get
 
-_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+MOST_IDLE = 512_000_000
+_IDLE_VARIABLE = "RESTRIDE_IDLE_MEMORY"
 
+_idle_limit: int | None = None
 _process_threads: int | None = None
 _thread_limit: int | None = None
 
@@ -71,6 +73,27 @@ def thread_count(library_threads: int | None = None) -> int:
     return min(threads, _thread_limit) if _thread_limit else threads
 
 
+def limit_idle_memory(size: float | str | None) -> None:
+    global _idle_limit
+    _idle_limit = None if size is None else _checked_size(size, "the limit")
+
+
+def idle_memory_limit() -> int:
+    """The most bytes of freed results that are kept for later ones."""
+    chosen = _idle_limit
+    if chosen is None:
+        text = os.environ.get(_IDLE_VARIABLE, "").strip()
+        chosen = _checked_size(text or MOST_IDLE, _IDLE_VARIABLE)
+    return min(chosen, MOST_IDLE, memory_limit() // 8)
+
+
+def _checked_size(size: float | str, name: str) -> int:
+    with suppress(ValueError, OverflowError):
+        if (count := byte_count(size)) >= 0:
+            return count
+    raise ValueError(f"{name} must be 0 or a size such as 64MB, got {size!r}")
+
+
 class Host:
     """The library whose memory is being moved. The defaults are NumPy's."""
 
@@ -93,7 +116,7 @@ def _unlimited_threads(library_threads: int | None = None) -> int:
         or library_threads
         or _in_dataloader_worker()
         or _threads_from("OMP_NUM_THREADS")
-        or _cpu_count()
+        or cpu_count()
     )
 
 
@@ -117,31 +140,6 @@ def _threads_from(variable: str) -> int | None:
 def _in_dataloader_worker() -> bool:
     worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
     return worker_info is not None and worker_info() is not None
-
-
-@cache
-def _cpu_count() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([usable or 1, *_cpu_quotas()])
-
-
-def _cpu_quotas() -> Iterator[int]:
-    """Of this process's control group and those above it, in either version of Linux's files."""
-
-    def words(path: Path) -> list[str]:
-        try:
-            return path.read_text().split()
-        except OSError:
-            return []
-
-    own = [Path(line.partition(":/")[2]) for line in words(_OWN_GROUPS)]
-    for group in {Path(), *own, *(parent for path in own for parent in path.parents)}:
-        old = (
-            words(_GROUPS / "cpu" / group / f"cpu.cfs_{name}_us") for name in ("quota", "period")
-        )
-        match words(_GROUPS / group / "cpu.max") or [*chain(*old)]:
-            case [quota, period] if quota.isdecimal():
-                yield -(-int(quota) // int(period))
 
 
 class _Reading(int):

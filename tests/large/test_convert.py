@@ -15,8 +15,8 @@ from numpy.lib import format as npy_format
 import restride as rs
 from restride.cli import main
 from restride.files import npy
-from restride.files.convert import byte_count
 from restride.files.npy import NpyFile
+from restride.limits import byte_count
 from restride.shapes.checks import abridge
 from tests.memory import leave_stale_memory
 from tests.processes import run_python

@@ -6,7 +6,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import restride as rs
-from restride import settings
+from restride import limits, settings
 from restride.plans.operands import Group
 from restride.settings import current_settings, thread_count
 
@@ -73,10 +73,10 @@ def test_affinity_and_quotas_bound_the_cpus(monkeypatch, tmp_path, files, count)
     for name, text in (files | {"own": "0::/jobs/ours\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(settings, "_GROUPS", tmp_path)
-    monkeypatch.setattr(settings, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_GROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    assert settings._cpu_count.__wrapped__() == count
+    assert limits.cpu_count.__wrapped__() == count
 
 
 def test_config_belongs_to_one_thread_or_task():

@@ -110,6 +110,7 @@ def _execute(k: Function, frame: Record, api: Record, state: Record) -> None:
     # Tasks that have not started may be queued behind this very call, so they are not awaited.
     helpers = k.atomic("xchg", invitation.address_of("entered"), _CLOSED)
     for _ in k.while_(lambda: k.load_shared(invitation.address_of("finished")) < helpers):
+        k.pause()
         if sys.platform != "win32":
             c_call(k, "sched_yield")
     _drop(k, invitation)

@@ -17,6 +17,8 @@ class Job(NamedTuple):
     ours: Callable[[list[Any]], Any]
     peers: Mapping[str, Callable[[Any, list[Any]], Any]]
     """For each library, a function of its module and of the input as its own arrays."""
+    keeps: bool = False
+    """Whether it makes many results and keeps them all, so that its memory is always fresh."""
 
 
 @cache
@@ -113,4 +115,39 @@ VARYING = (
         _in_both(_padded),
     ),
 )
-GROUPS = {"varying": VARYING}
+
+
+@cache
+def _checkpoint() -> Array:
+    return np.resize(_noise() & 63, 160 << 20)
+
+
+def _weights(dtype: str, least: float, most: float, rng: Random) -> list[Array]:
+    """Matrices of `least` to `most` megabytes, which together far exceed the cache."""
+    items, weights = _checkpoint().view(dtype), []
+    while True:
+        size = int(rng.uniform(least, most) * 1e6) // items.itemsize
+        rows = rng.choice([384, 512, 768, 1000, 1024, 1280])
+        size -= size % (64 * rows)
+        if size > len(items):
+            return weights
+        weights.append(items[:size].reshape(rows, -1))
+        items = items[size:]
+
+
+KEPT = tuple(
+    Job(
+        f"{dtype} weights of {least} to {most} MB",
+        partial(_weights, dtype, least, most),
+        lambda x: list(map(rs.transpose, x)),
+        {
+            "numpy": lambda _, x: [w.T.copy() for w in x],
+            "torch": lambda _, x: [w.T.contiguous() for w in x],
+            "cv2": lambda cv2, x: list(map(cv2.transpose, x)),
+        },
+        keeps=True,
+    )
+    for dtype in ("float32", "int16")
+    for least, most in ((0.5, 1), (1, 4), (4, 10))
+)
+GROUPS = {"varying": VARYING, "kept": KEPT}

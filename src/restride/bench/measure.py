@@ -1,5 +1,7 @@
 """The method: one process, results checked first, and contenders that take turns."""
 
+import ctypes
+import platform
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -91,9 +93,10 @@ def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60)
         name: partial(job.peers[name], import_module(name)) for name in peers if name in job.peers
     }
     seconds, sizes = defaultdict(list), []
-    for first in range(0, calls + TURN, TURN):
+    turn = 1 if job.keeps else TURN
+    for first in range(0, (calls // TURN + 1) * turn, turn):
         for name, way in [*ways.items(), ("ours", job.ours)]:
-            for seed in range(first, first + TURN):
+            for seed in range(first, first + turn):
                 arrays = inputs = job.draw(Random(seed))
                 if (interface if name == "ours" else name) == "torch":
                     # torch has no flipped views, so it is spared the flips.
@@ -105,13 +108,28 @@ def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60)
                 result = way(inputs)
                 if first:
                     seconds[name].append(perf_counter() - start)
-                elif not np.array_equal(result, expected := job.peers["numpy"](np, arrays)):
-                    raise AssertionError(f"{name} gave a wrong result for {job.name}")
                 else:
-                    sizes.append(expected.nbytes)
+                    sizes.append(_checked_bytes(job, name, result, arrays))
                 del result
+                if job.keeps:
+                    release_all_memory()
     times = {name: median(each) for name, each in seconds.items()}
     return Measurement(job.name, int(median(sizes)), times.pop("ours"), times)
+
+
+def release_all_memory() -> None:
+    """Leave no contender any freed memory to use again."""
+    rs.release_memory()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _checked_bytes(job: Job, name: str, result: Any, arrays: list[Array]) -> int:
+    expected = job.peers["numpy"](np, arrays)
+    results, wanted = (result, expected) if job.keeps else ([result], [expected])
+    if len(results) != len(wanted) or not all(map(np.array_equal, results, wanted)):
+        raise AssertionError(f"{name} gave a wrong result for {job.name}")
+    return sum([x.nbytes for x in wanted])
 
 
 def least_times(calls: Mapping[str, Call], rounds: int = 3) -> dict[str, float]:

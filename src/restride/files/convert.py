@@ -1,7 +1,6 @@
 """Rewrite a `.npy` file within a memory budget."""
 
 import os
-import re
 from contextlib import ExitStack
 from math import prod
 from pathlib import Path
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.files.atomic import whole_or_absent
 from restride.files.npy import NpyFile, check_storable, create_npy, open_npy
+from restride.limits import byte_count
 from restride.memory.stores import copy_in_blocks
 from restride.moves.blocking import Box
 from restride.plans.axes import AxesLike, inverse_permutation
@@ -24,7 +24,6 @@ from restride.settings import config
 from restride.shapes.checks import abridge
 from restride.threads import import_late
 
-_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 DEFAULT_MEMORY = "256MB"
 LEAST_MEMORY = 1000
 """A smaller budget is a number whose unit was forgotten."""
@@ -147,14 +146,3 @@ def _copy_items(
     )
     with bar, config(threads=1):  # Writing takes longest, so it must not have to share its CPU.
         copy_in_blocks(old, new, most_items, copy)
-
-
-def byte_count(size: float | str) -> int:
-    """`256MB` and `256M` count in thousands, and `256MiB` in 1024s."""
-    if not isinstance(size, str):
-        return int(size)
-    if not (match := _SIZE.fullmatch(size.strip())):
-        raise ValueError(f"expected a size such as 256MB or 1.5GiB, got {size!r}")
-    number, prefix, binary = match.groups()
-    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-    return int(float(number) * (1024 if binary else 1000) ** power)

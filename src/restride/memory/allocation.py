@@ -1,4 +1,4 @@
-"""New NumPy arrays, aligned to cache lines from the size at which that matters."""
+"""New NumPy arrays, which are aligned and recycled from the size at which that matters."""
 
 from math import prod
 from typing import Any
@@ -10,7 +10,7 @@ from restride import native
 from restride.moves.moves import LINE
 from restride.plans.axes import inverse_permutation
 from restride.plans.operands import Dims, DType
-from restride.settings import current_settings
+from restride.settings import current_settings, idle_memory_limit, limit_idle_memory
 
 ALIGNED_FROM = 64 << 10
 
@@ -29,3 +29,20 @@ def empty(dims: Dims, dtype: DType, nbytes: int, axes: Dims | None = None) -> ND
         return np.empty(dims, dtype)
     memory = np.empty(prod(dims) * dtype.itemsize + LINE, np.uint8)
     return np.ndarray(dims, dtype, memory, -memory.ctypes.data % LINE)
+
+
+def release_memory() -> None:
+    """Give all the memory of freed results back to the system."""
+    if native.loaded:
+        native.loaded.keep_at_most(0)
+
+
+def set_idle_memory(limit: float | str | None) -> None:
+    """Lower the most memory of freed results that the process keeps for later ones.
+
+    Args:
+        limit: Bytes, or text such as "64MB". Zero keeps nothing, and None restores the default.
+    """
+    limit_idle_memory(limit)
+    if native.loaded:
+        native.loaded.keep_at_most(idle_memory_limit())

@@ -10,10 +10,11 @@ from restride.native import program, tuning
 from restride.native.codegen.compiler import Generator, compiled
 from restride.native.codegen.python import builtin
 from restride.native.runtime import allocator, entry, pool, replay, tables, transfers
+from restride.native.runtime.recycling import keep_at_most
 from restride.native.templates import Templates
 from restride.settings import Host
 
-__all__ = ["Templates", "program"]
+__all__ = ["Templates", "keep_at_most", "program"]
 
 _last_end = -inf
 """When the last call ended that was large enough for threads."""

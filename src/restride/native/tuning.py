@@ -83,6 +83,15 @@ PORTABLE_BLOCK = L2 // 2
 MAP_BLOCK = 128 << 20
 """The page cache must hold a block from each of two mapped files."""
 
+# Result memory
+
+MAPPING = 32 << 20
+"""Results share mappings of this size. A larger one gets an eighth to spare, for the next."""
+IDLE_RANGES = 255
+"""Each allocation looks at all the idle ranges, so only the newest this many are kept."""
+OFFER_FROM = 16 << 20
+"""Offering pages to the system costs more than a small move, so it waits for this many bytes."""
+
 # Threads
 
 THREAD_FROM, PORTABLE_THREAD_FROM = 192 << 10, 2 << 20

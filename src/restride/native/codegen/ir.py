@@ -294,6 +294,14 @@ class Function:
         self.store(mode, slot)
         self.call("llvm.x86.sse.ldmxcsr", self.pointer(slot), returns=VOID)
 
+    def pause(self) -> None:
+        """Ease off in a loop that waits for another thread."""
+        if self.target.is_x86:
+            self.call("llvm.x86.sse2.pause", returns=VOID)
+        else:
+            # A barrier, since `yield` takes no time on most ARM cores.
+            self.call("llvm.aarch64.isb", self.constant(15, INT), returns=VOID)
+
     def when(self, condition: Value) -> AbstractContextManager[None]:
         context: AbstractContextManager[None] = self.builder.if_then(condition.raw)
         return context

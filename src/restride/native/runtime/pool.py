@@ -9,7 +9,7 @@ from typing import NamedTuple
 from restride.moves.moves import LINE
 from restride.native import tuning
 from restride.native.codegen.compiler import compiled, immortal
-from restride.native.codegen.ir import VOID, Function, Record, Value, Variable, size_of
+from restride.native.codegen.ir import Function, Record, Value, Variable, size_of
 from restride.native.codegen.python import c_call, c_call_int
 
 MAX_WORKERS = 255
@@ -131,8 +131,7 @@ def retire(k: Function) -> None:
 
 
 def _wait_a_moment(k: Function, spins: Variable) -> None:
-    if k.target.is_x86:
-        k.call("llvm.x86.sse2.pause", returns=VOID)
+    k.pause()
     spins.value += 1
     if sys.platform != "win32":
         with k.when(spins.value > tuning.SPINS):
