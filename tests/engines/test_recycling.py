@@ -104,7 +104,7 @@ def test_idle_memory_is_bounded_offered_and_given_back(huge_pages):
         results = [filled(40_000_000) for _ in range(20)]
         del results
         assert 300 < resident() < 520
-        assert megabytes("LazyFree") > resident() - 40
+        assert megabytes("LazyFree") > resident() - 75
         rs.set_idle_memory("100MB")
         assert 30 < resident() < 108
         rs.set_idle_memory(None)

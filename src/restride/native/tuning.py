@@ -89,8 +89,9 @@ MAPPING = 32 << 20
 """Results share mappings of this size. A larger one gets an eighth to spare, for the next."""
 IDLE_RANGES = 255
 """Each allocation looks at all the idle ranges, so only the newest this many are kept."""
-OFFER_FROM = 16 << 20
-"""Offering pages to the system costs more than a small move, so it waits for this many bytes."""
+HELD_SHARE = 8
+"""Offering pages to the system costs a fifth of writing them, so one part in this many of the idle
+memory is simply held. That is at most 64 MB, which the C library would hold too."""
 
 # Threads
 

@@ -151,25 +151,29 @@ def _join_idle(k: Function, freed: Record) -> Record:
 
 
 def trim(k: Function, limit: Value) -> None:
-    """Keep the newest ranges that fit `limit`, and offer them to the system if they are many."""
+    """Keep the newest ranges that fit `limit`, and offer all but the very newest to the system."""
     k.compile_quickly()
-    kept, held, count = k.variable(0), k.variable(0), k.variable(0)
+    kept, count = k.variable(0), k.variable(0)
+    may_hold = k.variable(limit // tuning.HELD_SHARE)
     for idle in _idle_ranges(k):
         count.value += 1
         total = kept.value + idle.end - idle.start
         with k.either((total <= limit) & (count.value <= tuning.IDLE_RANGES)) as (fits, exceeds):
             with fits:
                 kept.value = total
-                held.value += idle.offered - idle.start
+                _offer_beyond(k, idle, may_hold.value)
+                may_hold.value -= idle.offered - idle.start
             with exceeds:
                 k.call(compiled(discard), idle.address)
-    with k.when(held.value > tuning.OFFER_FROM):
-        for idle in _idle_ranges(k):
-            with k.when(idle.offered > idle.start):
-                # Up to the end of a huge page, which the system would otherwise split.
-                end = k.minimum((idle.offered + (HUGE_PAGE - 1)) & -HUGE_PAGE, idle.end)
-                pages.offer_pages(k, idle.start, end - idle.start)
-                idle.offered = idle.start
+
+
+def _offer_beyond(k: Function, idle: Record, held: Value) -> None:
+    with k.when(idle.offered - idle.start > held):
+        # Whole huge pages where that can be, since the system would split any other.
+        start = k.maximum((idle.start + held) & -HUGE_PAGE, idle.start)
+        end = k.minimum((idle.offered + (HUGE_PAGE - 1)) & -HUGE_PAGE, idle.end)
+        pages.offer_pages(k, start, end - start)
+        idle.offered = start
 
 
 def discard(k: Function, address: Value) -> None:
