@@ -1,10 +1,13 @@
 """Record what the native engine executes, as proof that nothing stood in for it."""
 
+from functools import partial
 from typing import NamedTuple
 
 from restride.native import engine
 from restride.native.codegen import compiler
+from restride.native.codegen.python import builtin
 from restride.native.records import MoveRecord, ProgramRecord
+from restride.native.runtime import entry
 
 
 class Run(NamedTuple):
@@ -18,14 +21,19 @@ class Run(NamedTuple):
 
 def recorded(monkeypatch):
     """A list that grows by one `Run` for each program. Python has no other way into the engine."""
-    runs, execute = [], engine.execute
+    runs = []
 
-    def recording(code, operands, threads, launcher):
+    def recording(execute, code, operands, threads, launcher):
         execute(code, operands, threads, launcher)
         runs.append(Run(*_decoded(code), threads, launcher))
 
-    monkeypatch.setattr(engine, "execute", recording)
+    for name in "execute", "execute_objects":
+        monkeypatch.setattr(engine, name, partial(recording, _builtin(name)))
     return runs
+
+
+def _builtin(name):
+    return lambda *arguments: builtin(getattr(entry, name))(*arguments)
 
 
 def _decoded(code):

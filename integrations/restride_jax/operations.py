@@ -32,7 +32,7 @@ SPARSE_STEPS = encodings.Sparsify, encodings.Densify
 
 
 class Operations(Namespace):
-    """With `keeps_bits`, it joins, cuts and pads narrow floats as integers, which have no derivative.
+    """With `keeps_bits`, it joins, cuts and pads narrow floats as integers, which lack gradients.
 
     Otherwise XLA widens them for that, and so changes their NaNs.
     """

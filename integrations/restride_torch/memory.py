@@ -35,7 +35,8 @@ from restride_torch import dtypes as types
 Tensors = tuple[Tensor, ...]
 
 PLAIN_TYPES = Tensor, Parameter
-HUGE_PAGES_FROM = 4 << 20
+HUGE_PAGES_FROM = 3 << 20
+"""Smaller tensors seldom contain a whole one."""
 
 
 @cache
@@ -45,6 +46,7 @@ def generated() -> Any:
 
 class TorchHost(Host):
     has_threads = True
+    saturated = ("float8_e4m3fn",)
 
     def threads(self) -> tuple[int, int]:
         team = get_num_threads()

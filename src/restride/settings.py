@@ -99,6 +99,8 @@ class Host:
 
     has_threads = False
     """Whether it has a pool of its own, which its own operations keep awake."""
+    saturated: tuple[str, ...] = ()
+    """The names of the dtypes in which its casts turn what is too large into the largest number."""
 
     def threads(self) -> tuple[int, int]:
         """How many, and the address of a `GOMP_parallel` that runs on the library's own, or 0."""

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import restride as rs
+from restride.native.codegen.float8 import FORMATS
 from tests.memory import fenced_bytes
 
 BF16 = ml_dtypes.bfloat16
@@ -29,6 +30,8 @@ TYPES = (
 COMMON = [
     *((old, "f4") for old in ("u1", "i1", "u2", "i2", "f2", BF16, "f8", ">f4")),
     *(("f4", new) for new in ("f2", BF16, "f8", ">f4")),
+    ("f4", ml_dtypes.float8_e4m3fn),
+    (ml_dtypes.float8_e5m2, BF16),
     (">i2", "<i2"),
     (">c16", "<c16"),
 ]
@@ -74,6 +77,15 @@ def test_every_other_pair_gives_numpys_values():
         # What a float becomes outside an integer's range depends on the loop that NumPy picks.
         if np.dtype(new).kind not in "iu" or np.dtype(old).kind in "biu":
             check_cast(old, new)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_float8_casts_are_fused(native_runs, name):
+    small, others = getattr(ml_dtypes, name), ["f4", "f2", BF16, ml_dtypes.float8_e5m2fnuz]
+    pairs = [(small, new) for new in (*others, "f8")] + [(old, small) for old in (*others, "i2")]
+    for old, new in pairs:
+        check_cast(old, new)
+    assert len(native_runs) == 2 * len(pairs)
 
 
 def test_a_cast_that_is_not_fused_goes_in_blocks(native_runs):

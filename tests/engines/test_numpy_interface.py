@@ -1,6 +1,9 @@
 """What generated code assumes of NumPy's and CPython's binary layouts. These notice a change."""
 
+import sys
+
 import numpy as np
+import pytest
 from numpy._core.multiarray import get_handler_name
 
 import restride as rs
@@ -43,3 +46,34 @@ def test_large_results_own_aligned_memory_that_can_be_resized():
     assert result.ctypes.data % 64 == 0
     assert np.array_equal(result[: x.size], x.T.ravel())
     assert not result[x.size :].any()
+
+
+@pytest.mark.parametrize("side", [70, 400])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (rs.transpose, lambda x: x.T.copy()),
+        (lambda x: rs.copy(np.broadcast_to(x[0], x.shape), order="F"), lambda x: x[[0] * len(x)]),
+        (lambda x: rs.concat([x, x[:, ::-3]], 1), lambda x: np.concatenate([x, x[:, ::-3]], 1)),
+        (lambda x: rs.split(x, count=2, axis=1), lambda x: [*map(np.copy, np.split(x, 2, 1))]),
+    ],
+)
+def test_moved_objects_hold_one_reference_each(native_runs, side, ours, theirs):
+    things = [object() for _ in range(101)]
+    x = np.resize(np.array(things), (side, side))
+
+    def counts():
+        return [*map(sys.getrefcount, things)]
+
+    before, expected = counts(), theirs(x)
+    wanted = counts()
+    ours(x)
+    nones = sys.getrefcount(None)
+    assert np.array_equal(ours(x), expected)
+    assert abs(sys.getrefcount(None) - nones) < 1000
+    del expected
+    result = ours(x)
+    assert counts() == wanted
+    del result
+    assert counts() == before
+    assert len(native_runs) == 3

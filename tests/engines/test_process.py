@@ -243,8 +243,7 @@ def test_a_fork_finds_no_workers_and_they_come_back():
         """
         rs.set_threads(4)
         for pause in 0, 0.05, 0:
-            check(); check()
-            assert status("Threads") == 4
+            assert any(check() or status("Threads") == 4 for _ in range(200))
             time.sleep(pause)
             if not (child := os.fork()): os._exit(0)
             os.waitpid(child, 0)

@@ -228,3 +228,16 @@ def test_a_scalar_has_the_axes_that_torch_gives_it():
     assert rs.swapaxes(x, 0, -1) == rs.moveaxis(x, -1, 0) == x
     with pytest.raises(IndexError):
         rs.swapaxes(x, 0, 1)
+
+
+@pytest.mark.parametrize("name", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"])
+def test_fused_casts_to_float8_overflow_as_torchs_do(native_runs, name):
+    dtype = getattr(torch, f"float8_{name}")
+    x = torch.arange(-(2**15), 2**15).short().view(torch.bfloat16).reshape(256, 256)
+    for ours, theirs in [
+        (rs.transpose(x, dtype=dtype), x.T),
+        (rs.stack([x.float(), x.T], dtype=dtype), torch.stack([x, x.T])),
+    ]:
+        expected = theirs.to(dtype).float()
+        torch.testing.assert_close(ours.float(), expected, rtol=0, atol=0, equal_nan=True)
+    assert len(native_runs) == 2

@@ -99,6 +99,8 @@ def _execute(k: Function, frame: Record, api: Record, state: Record) -> None:
 
     threads = _thread_count(k, frame, api, state)
     execution = ir.new_execution(k, state.program, operands.address, threads)
+    with k.when(frame.rets_size == 1):
+        ir.prepare_result(k, execution, operands[1 + frame.args_size])
     invitation.execution, invitation.references = execution.address, threads
     invitation.entered = invitation.finished = 0
     for _ in k.range(1, threads):

@@ -90,7 +90,7 @@ def move(
     ):
         permute_in_blocks(views_for(adapter.host).inner, kind.detail, *arrays, *(views or results))
     else:
-        engine.run(code, nbytes, operands, adapter.host)
+        engine.run(code, nbytes, operands, adapter.host, call.moves_objects)
     return results
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from restride.dispatch.adapter import check_out
 from restride.memory.overlap import check_distinct_items
 from restride.moves.fold import NeedsTemporaryError, fold
-from restride.moves.moves import LINE, OPERAND, Memory, Move, Strided, operands_of
+from restride.moves.moves import LINE, OPERAND, Memory, Move, Strided, operands_of, saturating
 from restride.native import tuning
 from restride.native.layouts import Reader
 from restride.plans.casting import Casting, check_casts, is_number
@@ -16,7 +18,8 @@ from restride.plans.joins import Concat, Joining, Stack, Summary
 from restride.plans.operands import Dims, DType, Group, Operands
 from restride.plans.orders import Order, result_axes
 from restride.plans.plan import Plan, Planned, Request
-from restride.plans.steps import Permute
+from restride.plans.steps import Cast, Pad, Permute
+from restride.settings import Host
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +64,7 @@ class Decider:
     programs: Any
     """The module that makes them."""
     target: Any
+    host: Host
 
     def whole(self, layouts: Reader, outs: Reader, sizes: Reader) -> Decision:
         """For all the groups of a call together."""
@@ -69,12 +73,15 @@ class Decider:
         plan = request.plan(operands_of(sources), self.dtype, self.casting)
         axes = result_axes(plan, sources[0].strides, self.order)
         destinations = self._destinations(plan.outputs, outs, axes)
-        if len(destinations) > tuning.MOST_GROUPS or not is_movable(plan, self.keeps_gaps):
+        if len(destinations) > tuning.MOST_GROUPS or not (
+            is_movable(plan, self.keeps_gaps)
+            or (plan.folds and self._moves_objects(plan.outputs, plan.has(Pad, Cast)))
+        ):
             return self._deferred()
         kind, extras = self._results(plan.outputs, axes)
         nbytes, count = sum([group.nbytes for group in plan.outputs]), _count(sources)
         try:
-            moves = fold(plan, sources, destinations)
+            moves = saturating(fold(plan, sources, destinations), self.host.saturated)
         except NeedsTemporaryError as error:
             exact = request.with_sizes(int).plan(_plain(plan.inputs), self.dtype)
             halves = replace(
@@ -108,16 +115,17 @@ class Decider:
         axes = None if self.order == "C" else result_axes(part, first.strides, self.order)
         (destination,) = self._destinations((result,), outs, axes)
         casts = [old for old in self.dtypes if old != result.dtype]
-        if not are_movable({*casts, result.dtype}, self.keeps_gaps) or not all(
+        pad = joining.pad if isinstance(joining, Stack) else None
+        can_move = are_movable({*casts, result.dtype}, self.keeps_gaps) and all(
             programs.conversion_between(old, result.dtype, target) for old in casts
-        ):
+        )
+        if not (can_move or self._moves_objects((result,), bool(casts) or pad is not None)):
             return self._deferred()
         kind, extras = self._results((result,), axes)
         if not (nbytes := result.nbytes):
             return Decision(kind, programs.Program(programs.header(0)), extras)
 
         rows, row_bytes = prod(dims[:axis]), prod(dims[axis:]) * result.dtype.itemsize
-        pad = joining.pad if isinstance(joining, Stack) else None
         if not casts and pad is None and axis and groups <= tuning.MOST_GROUPS:
             kind = replace(kind, is_narrow=rows >= LINE and row_bytes <= tuning.LARGEST_CELL)
         arranged, inner_axis = None, axis
@@ -174,9 +182,15 @@ class Decider:
                 plan, (source,), (Strided(*stretch[:2], strides),)
             )
         ]
+        moves = saturating(moves, self.host.saturated)
         program = self.programs.part_of_program(moves, nbytes, interleave, count, self.target)
         following = place + layout.place, operand + source.repeat, position + stretch.dims[axis]
         return Decision(Kind("groups"), program, following)
+
+    def _moves_objects(self, results: Operands, makes_items: bool) -> bool:
+        """Whether pointers can be moved into new arrays, and their references taken afterwards."""
+        dtypes = {*self.dtypes, *(group.dtype for group in results)}
+        return self.out_dtypes is None and dtypes == {np.dtype(object)} and not makes_items
 
     @property
     def _joined_dtype(self) -> DType:

@@ -18,7 +18,7 @@ from restride.dispatch.decisions import (
 from restride.memory.mapped import map_of
 from restride.memory.stores import InMemory, copy_in_blocks
 from restride.moves.fold import NeedsTemporaryError, fold
-from restride.moves.moves import Move, memory_of, operands_of
+from restride.moves.moves import Move, memory_of, operands_of, saturating
 from restride.native import engine_for, tuning
 from restride.native.codegen.targets import target_for
 from restride.plans.casting import Casting, check_casts
@@ -129,6 +129,7 @@ class ViewCall:
         elif (axes := large_permutation(plan)) is not None and any_mapped((*sources, *results)):
             permute_in_blocks(inner, axes, *sources, *results)
         else:
+            moves = saturating(moves, host.saturated)
             runner_for(moves, len(sources), settings)((*sources, *results), host)
 
     def _goes_piece_by_piece(self, results: Arrays) -> bool:

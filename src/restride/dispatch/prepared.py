@@ -41,7 +41,10 @@ class PreparedCall:
         """`keywords` are the fields of a `Decider` from `out_dtypes` to `order`."""
         self._engine = engine = native.loaded
         types = tuple(map(adapter.numpy_dtype, dtypes)), adapter.numpy_dtype(dtype)
-        self._decider = Decider(request, *types, *keywords, engine.program, target_for(isa))  # type: ignore[call-arg]
+        self._decider = Decider(
+            request, *types, *keywords, engine.program, target_for(isa), adapter.host
+        )  # type: ignore[call-arg]
+        self.moves_objects = types[1].kind == "O"
         self._joining = joining_of(request)
         # A block is planned an operand at a time, however alike they are.
         self._is_wide = (

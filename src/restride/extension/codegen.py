@@ -25,6 +25,6 @@ from restride.native.codegen.python import (
     has_type,
     return_none,
 )
-from restride.native.runtime.execution import new_execution, work
+from restride.native.runtime.execution import new_execution, prepare_result, work
 from restride.native.runtime.pages import advise_huge_pages
 from restride.native.runtime.tables import read_operands

@@ -23,7 +23,8 @@ def empty(dims: Dims, dtype: DType, nbytes: int, axes: Dims | None = None) -> ND
     if nbytes < ALIGNED_FROM:
         return np.empty(dims, dtype)
     if engine := native.engine_for(current_settings()):
-        aligned: NDArray[Any] = engine.aligned_empty(dims, dtype)
+        new = engine.null_objects if dtype.kind == "O" else np.empty
+        aligned: NDArray[Any] = engine.in_our_memory(new, dims, dtype)
         return aligned
     if dtype.hasobject:
         return np.empty(dims, dtype)

@@ -33,10 +33,10 @@ KERNELS = ROWS, SPLAT, CONVERTED_ITEMS, ITEMS, TILE, SHUFFLE
 
 def parts_for(move: Move, target: Target) -> list[Part]:
     """The kernels must have the move's cast."""
-    kind, old, new, _, packing = move.operation
+    kind, old, new, _, packing, saturates = move.operation
     if packing != (1, 1):
         return _packed_parts(move, target)
-    conversion = (kind == "cast" and conversion_between(old, new, target)) or COPY
+    conversion = (kind == "cast" and conversion_between(old, new, target, saturates)) or COPY
     part = _part(move, conversion, target)
     if (
         part.arrangement.cost < tuning.CHAIN_COST + tuning.GOOD_ENOUGH
@@ -59,7 +59,7 @@ def parts_for(move: Move, target: Target) -> list[Part]:
 
 
 def _part(move: Move, conversion: Conversion, target: Target) -> Part:
-    kind, old, new, constant, _ = move.operation
+    kind, old, new, constant, *_ = move.operation
     items, loops, memory = (old.itemsize, new.itemsize), move.loops, None
     if kind == "cast" and old.kind == "c":
         items = old.itemsize // 2, new.itemsize // 2
@@ -128,7 +128,7 @@ def _in_bytes(move: Move, packing: tuple[int, int]) -> Move:
 
 def _packed_part(move: Move, packing: tuple[int, int], target: Target) -> Part:
     """For a move whose fields stay together, and so are one scalar on a side that is not packed."""
-    count, fields, (kind, dtype, _, constant, _) = (
+    count, fields, (kind, dtype, _, constant, *_) = (
         max(packing),
         _fields(move, packing),
         move.operation,

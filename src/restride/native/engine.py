@@ -10,11 +10,12 @@ from restride.native import program, tuning
 from restride.native.codegen.compiler import Generator, compiled
 from restride.native.codegen.python import builtin
 from restride.native.runtime import allocator, entry, pool, replay, tables, transfers
+from restride.native.runtime.allocator import null_objects
 from restride.native.runtime.recycling import keep_at_most
 from restride.native.templates import Templates
 from restride.settings import Host
 
-__all__ = ["Templates", "keep_at_most", "program"]
+__all__ = ["Templates", "keep_at_most", "null_objects", "program"]
 
 _last_end = -inf
 """When the last call ended that was large enough for threads."""
@@ -29,7 +30,8 @@ def _on_first_call(generator: Generator) -> Callable[..., Any]:
 
 
 execute = builtin(entry.execute)
-aligned_empty = _on_first_call(allocator.aligned_empty)
+execute_objects = _on_first_call(entry.execute_objects)
+in_our_memory = _on_first_call(allocator.in_our_memory)
 read_arrays = _on_first_call(tables.read_arrays)
 summarise = _on_first_call(tables.summarise)
 append_starts = _on_first_call(tables.append_starts)
@@ -39,16 +41,19 @@ bind_groups = _on_first_call(replay.bind_groups)
 transfer_spans = _on_first_call(transfers.transfer_spans)
 
 
-def run(code: bytearray, nbytes: int, operands: tuple[Any, ...], host: Host) -> None:
+def run(
+    code: bytearray, nbytes: int, operands: tuple[Any, ...], host: Host, objects: bool = False
+) -> None:
     """Each operand is a NumPy array, an address or a table of addresses. Sources come first."""
     global _last_end
+    start = execute_objects if objects else execute
     if (most := nbytes // tuning.THREAD_FROM) < 2:
-        execute(code, operands, 1, 0)
+        start(code, operands, 1, 0)
         return
     are_awake = host.has_threads or perf_counter() - _last_end < tuning.AWAKE_SECONDS
     least = tuning.POOL_FROM if _last_end == -inf else 0 if are_awake else tuning.WAKE_FROM
     threads, launcher = host.threads() if nbytes >= least else (1, 0)
-    execute(code, operands, min(most, threads), launcher or (threads > 1 and compiled(pool.launch)))
+    start(code, operands, min(most, threads), launcher or (threads > 1 and compiled(pool.launch)))
     _last_end = perf_counter()
 
 

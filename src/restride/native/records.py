@@ -189,6 +189,8 @@ class ExecutionRecord(NamedTuple):
     stop: int
     """The partitions of this round."""
     arrivals: int
+    fresh: int
+    """The address of a result whose pages each thread should first fault in a share of, or 0."""
     finished: int
     float_mode: int
     """The caller's. Another thread's might flush subnormals, and so change a cast."""

@@ -65,7 +65,7 @@ def schedule(part: Part, total_bytes: int, largest_block: int) -> Schedule:
     is_large = total_bytes >= tuning.STREAM_FROM
     streaming = is_large and arranged.contiguous and _writes_spans(arranged)
     prefetches = is_large and _reads_spans(arranged)
-    staged = arranged.contiguous and (streaming or conversion != COPY)
+    staged = arranged.contiguous and (streaming or conversion != COPY or _rows_collide(arranged))
     fills_lines = conversion == COPY and _tiles_fill_lines(arranged)
     direct = streaming and fills_lines
 
@@ -188,6 +188,14 @@ def _tiles_conflict(arranged: Arrangement) -> bool:
         return False
     strides = arranged.along[0].source, arranged.across[0].destination
     return any(stride % tuning.CONFLICT == 0 and not is_table(stride) for stride in strides)
+
+
+def _rows_collide(arranged: Arrangement) -> bool:
+    """Whether a tile has more rows than the second-level cache can hold at their distance."""
+    if not arranged.kernel.transposes or arranged.least_across < 32:
+        return False
+    stride = arranged.across[0].destination
+    return not is_table(stride) and stride % tuning.SAME_L2_SET == 0
 
 
 def _writes_spans(arranged: Arrangement) -> bool:

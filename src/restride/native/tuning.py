@@ -51,6 +51,8 @@ LONG_PIECE, MANY_PIECES = 4096, 16
 """Joins of fewer operands, whose rows are this long, do better with a move for each."""
 PIECE_PREFETCH = 256
 """How far ahead thin pieces are fetched: there may be more than the processor can follow."""
+OBJECTS_AHEAD = 32
+"""How many objects ahead their counts of references are fetched."""
 CHAIN_CELL = L2 // 4
 """Two cells of a chain share the second-level cache."""
 CHAIN_COST, CHAIN_FROM, CAST_CHAIN_FROM = 0.2, L3 // 4, 64 << 10
@@ -70,6 +72,9 @@ WHOLE_ROW = 1024
 """Rows up to this long are not cut: their ends may be partial lines, but can join up."""
 CONFLICT = 1024
 """Rows that lie a multiple of this apart compete for a few sets of the first-level cache."""
+SAME_SET, SAME_L2_SET = 2 << 10, L2 // 32
+"""Rows a multiple of these apart share two sets of the first-level cache, or of the second. Tiles
+of bytes then write half as many at once, and at the second distance tall tiles are staged."""
 LINEAR_BLOCK, LINEAR_ROW = 32 << 10, 4 << 10
 """Rows that share source lines must meet them again in the first-level cache."""
 STRIP = 4 << 10
@@ -92,6 +97,8 @@ IDLE_RANGES = 255
 HELD_SHARE = 8
 """Offering pages to the system costs a fifth of writing them, so one part in this many of the idle
 memory is simply held. That is at most 64 MB, which the C library would hold too."""
+FAULT_IN_FROM, FAULT_IN_MOST = 256 << 10, 512 << 20
+"""Asking whether another library's memory is fresh takes about a microsecond."""
 
 # Threads
 

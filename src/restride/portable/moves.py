@@ -37,7 +37,7 @@ def _views(
     tables = [loop for loop in move.loops if any(map(is_table, loop[1:]))]
     loops = [loop for loop in move.loops if loop not in tables] or [Loop(1, 0, 0)]
     dims, source_strides, strides = zip(*loops, strict=True)
-    kind, old, new, constant, _ = move.operation
+    kind, old, new, constant, *_ = move.operation
     if kind != "cast":
         old = new = np.dtype(
             f"u{old.itemsize}" if old.itemsize in (1, 2, 4, 8) else f"V{old.itemsize}"

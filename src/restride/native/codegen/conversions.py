@@ -1,4 +1,4 @@
-"""The casts that kernels fuse: those on whose every result NumPy and torch agree."""
+"""The casts that kernels fuse: those whose every result we know for NumPy and for torch."""
 
 from functools import lru_cache, reduce
 from operator import or_
@@ -6,13 +6,14 @@ from typing import Literal, NamedTuple
 
 from llvmlite.ir import DoubleType, FloatType, HalfType
 
+from restride.native.codegen import float8
 from restride.native.codegen.ir import BYTE, INT, Function, Value, integer, vector
 from restride.native.codegen.targets import Target
 from restride.plans.operands import DType
 
 
 class Scalar(NamedTuple):
-    kind: Literal["bool", "int", "uint", "float", "bfloat", "packed", "loose"]
+    kind: Literal["bool", "int", "uint", "float", "bfloat", "packed", "loose"] | float8.Float8
     """The elements of one packed byte, at a byte each, are one "loose" or "bool" scalar."""
     size: int
     swapped: bool = False
@@ -24,17 +25,21 @@ class Conversion(NamedTuple):
 
     def __str__(self) -> str:
         return " to ".join(
-            f"{'swapped ' * swapped}{kind}{8 * size}" for kind, size, swapped in self
+            f"{'swapped ' * swapped}{kind if isinstance(kind, str) else 'float'}{8 * size}"
+            for kind, size, swapped in self
         )
 
 
 COPY = Conversion(Scalar("uint", 1), Scalar("uint", 1))
 PACKED = Scalar("packed", 1)
+_INTEGERS = "bool", "int", "uint"
 FLOATS = {2: HalfType(), 4: FloatType(), 8: DoubleType()}
 
 
 @lru_cache(maxsize=256)
-def conversion_between(source: DType, destination: DType, target: Target) -> Conversion | None:
+def conversion_between(
+    source: DType, destination: DType, target: Target, saturates: bool = False
+) -> Conversion | None:
     """The conversion of one real number, or None where the array's library must cast."""
     if source.kind == destination.kind == "c":
         parts = [_part_of_complex(dtype) for dtype in (source, destination)]
@@ -45,16 +50,18 @@ def conversion_between(source: DType, destination: DType, target: Target) -> Con
     only_swaps = old[:2] == new[:2]
     if not only_swaps and not _is_exact(old, new, target):
         return None
+    if saturates and isinstance(new.kind, float8.Float8):
+        new = new._replace(kind=new.kind._replace(saturates=True))
     return Conversion(old, new)
 
 
 def _is_exact(old: Scalar, new: Scalar, target: Target) -> bool:
     if ("float", 2) in (old[:2], new[:2]) and not target.converts_float16:
         return False
-    from_float = old.kind in ("float", "bfloat")
+    from_float = old.kind not in _INTEGERS
     if new.kind in ("int", "uint"):
         return not from_float  # Out of range, the result depends on the instruction chosen.
-    if new.size == 2:
+    if new.size <= 2 and new.kind != "bool":
         return old.size <= (4 if from_float else 2)  # Libraries differ on rounding twice.
     return new.kind != "bool"
 
@@ -63,6 +70,8 @@ def _scalar(dtype: DType) -> Scalar | None:
     swapped = not dtype.isnative
     if dtype.name == "bfloat16":
         return None if swapped else Scalar("bfloat", 2)
+    if dtype.name in float8.FORMATS:
+        return Scalar(float8.FORMATS[dtype.name], 1)
     if dtype.name == "bool":
         return Scalar("bool", 1)
     for kind in "int", "uint", "float":
@@ -115,14 +124,18 @@ def _cast(k: Function, bits: Value, old: Scalar, new: Scalar) -> Value:
         widen = "sext" if old.kind == "int" else "zext"
         return bits.convert(widen if new.size > old.size else "trunc", integer(new.size))
 
+    if isinstance(old.kind, float8.Float8):
+        bits, old = float8.widen(k, bits, old.kind), Scalar("float", 4)
     number = _as_float(bits, old, max(4, new.size))
+    if isinstance(new.kind, float8.Float8):
+        return float8.narrow(k, number.view(vector(INT, bits.lanes)), new.kind)
     if new.kind == "bfloat":
         return _round_to_bfloat16(k, number.view(vector(INT, bits.lanes)))
     return number.convert("fptrunc", FLOATS[new.size]).view(vector(integer(new.size), bits.lanes))
 
 
 def _as_float(bits: Value, old: Scalar, size: int) -> Value:
-    if old.kind not in ("float", "bfloat"):
+    if old.kind in _INTEGERS:
         return bits.convert("sitofp" if old.kind == "int" else "uitofp", FLOATS[size])
     if old.kind == "bfloat":
         number = (bits.convert("zext", INT) << 16).view(vector(FLOATS[4], bits.lanes))

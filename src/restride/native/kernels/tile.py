@@ -13,7 +13,7 @@ from restride.shapes.tiling import round_up
 
 LANE = 16
 """Interleaving within this many bytes is one cheap instruction on every target."""
-PLAIN, ODD = (1, 2, 4, 8, 16), (3, 6, 12)
+PLAIN = 1, 2, 4, 8, 16
 
 
 def _offer_tiles(nest: Nest) -> Iterator[Arrangement]:
@@ -24,7 +24,7 @@ def _offer_tiles(nest: Nest) -> Iterator[Arrangement]:
     item, spacing = int(nest.item), across[0].source if across else 0
     # Items that must be spread out or drawn together need an instruction that shuffles bytes.
     is_plain = item in PLAIN and spacing == item
-    is_odd = (item in ODD and spacing == item) or (item in PLAIN and spacing == 2 * item)
+    is_odd = spacing == (2 * item if item in PLAIN else item)
     if not (is_plain or (is_odd and nest.target.lookups)):
         return
 
@@ -32,6 +32,8 @@ def _offer_tiles(nest: Nest) -> Iterator[Arrangement]:
     rows, columns = (
         floor_power(total, floor_power(LINE // item, LINE)) for total in (length, height)
     )
+    if columns == LINE and across[0].destination % tuning.SAME_SET == 0:
+        columns //= 2
     waste = round_up(length, rows) * round_up(height, columns) / (length * height)
     loads = 1 if is_plain else 3
     cost = waste / item * ((loads + rows.bit_length() / 2) / columns + loads / rows)

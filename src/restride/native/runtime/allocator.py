@@ -1,16 +1,17 @@
 """Ordinary NumPy arrays in recycled memory, through NumPy's allocation handlers (NEP 49)."""
 
 import ctypes
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from restride.native.codegen.compiler import compiled, immortal
-from restride.native.codegen.ir import Function, Value
+from restride.native.codegen.ir import WORD_BYTES, Function, Value
 from restride.native.codegen.python import c_call, capsule_pointer
 from restride.native.runtime.recycling import allocate, capacity, release
 
-_SET_HANDLER_SLOT = 304
+_NEW_FROM_DESCR_SLOT, _SET_HANDLER_SLOT = 94, 304
 
 
 def reallocate(k: Function, context: Value, old: Value, size: Value) -> None:
@@ -30,19 +31,30 @@ def allocate_zeros(k: Function, context: Value, count: Value, item: Value) -> No
     k.leave(data)
 
 
-def aligned_empty(k: Function, _self: Value, arguments: Value, count: Value) -> None:
-    """aligned_empty(shape, dtype, order): `np.empty`, with our handler in force."""
+def in_our_memory(k: Function, _self: Value, arguments: Value, count: Value) -> None:
+    """in_our_memory(function, *arguments): the call, with our handler in force."""
     k.compile_quickly()
     set_handler = _numpy_api()[_SET_HANDLER_SLOT]
     previous = k.call(set_handler, id(_handler()))
     with k.when(previous == 0):
         k.leave()
-    array = c_call(k, "PyObject_Vectorcall", id(np.empty), arguments, count, 0)
+    array = c_call(
+        k, "PyObject_Vectorcall", k.load(arguments), arguments + WORD_BYTES, count - 1, 0
+    )
     c_call(k, "Py_DecRef", k.call(set_handler, previous))
     c_call(k, "Py_DecRef", previous)
     k.leave(array)
 
 
+def null_objects(dims: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """`np.empty` without its pass over every item. NumPy reads a null pointer as None."""
+    kinds: list[Any] = [ctypes.py_object] * 3 + [ctypes.c_void_p] * 6
+    new_array = ctypes.PYFUNCTYPE(*kinds)(_numpy_api()[_NEW_FROM_DESCR_SLOT])
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(dtype))  # The array takes this reference.
+    return new_array(np.ndarray, dtype, len(dims), (ctypes.c_int64 * len(dims))(*dims), 0, 0, 0, 0)
+
+
+@cache
 def _numpy_api() -> Any:
     """NumPy's table of C functions, found as its own `import_array` finds it."""
     from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]

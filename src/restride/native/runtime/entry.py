@@ -9,19 +9,32 @@ from restride.native.codegen.python import (
     c_call_int,
     from_int,
     has_type,
-    return_none,
     tuple_items,
     words_of,
 )
 from restride.native.records import ProgramRecord
-from restride.native.runtime.execution import new_execution, open_round, work
+from restride.native.runtime.execution import new_execution, open_round, prepare_result, work
 
 
 def execute(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
     """execute(code, operands, threads, launcher)
 
     The launcher is the address of `pool.launch` or of a function like it, unused for one thread.
+    One address after a table of sources is a new array of another library.
     """
+    _execute(k, arguments, moves_objects=False)
+
+
+def execute_objects(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
+    """The same for pointers to objects, into new arrays that follow one table of sources.
+
+    It keeps the GIL and runs no signal handler, so no Python code sees a pointer without its
+    reference.
+    """
+    _execute(k, arguments, moves_objects=True)
+
+
+def _execute(k: Function, arguments: Value, *, moves_objects: bool) -> None:
     k.compile_quickly()
     code, given, thread_count, launcher = (Words(arguments)[i] for i in range(4))
     program, (items, count) = Record(ProgramRecord, words_of(code).address), tuple_items(given)
@@ -52,26 +65,49 @@ def execute(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
                         k.store(array_fields(item).data, free.value)
                 free.value += WORD_BYTES
 
-    def fail() -> None:
-        c_call(k, "free", operands.address)
-        k.leave()
+    def count_references(step: int) -> None:
+        for index in k.range(1, count) if moves_objects else ():
+            k.call(compiled(_count_references, step=step), items[index])
 
+    def leave(result: Value | int) -> None:
+        count_references(1)
+        c_call(k, "free", operands.address)
+        k.leave(result)
+
+    count_references(-1)
     # All but the longest calls are one round. Between rounds Python's signal handlers can run.
     execution = new_execution(k, program.address, operands.address, threads)
+    with k.when((count == 2) & has_type(items[0], bytearray)), k.when(has_type(items[1], int)):
+        prepare_result(k, execution, from_int(k, items[1]))
     per_round = k.maximum(threads * tuning.PARTITIONS_PER_THREAD, program.round_partitions)
     for first in k.range(0, execution.partitions, per_round):
-        with k.when(first > 0), k.when(c_call_int(k, "PyErr_CheckSignals") != 0):
-            fail()
+        if not moves_objects:
+            with k.when(first > 0), k.when(c_call_int(k, "PyErr_CheckSignals") != 0):
+                leave(0)
+            state = c_call(k, "PyEval_SaveThread")
         open_round(k, execution, first, k.minimum(first + per_round, execution.partitions))
-        state = c_call(k, "PyEval_SaveThread")
         with k.either(threads > 1) as (together, alone):
             with together:
                 k.call(launch, compiled(work), execution.address, threads, 0)
             with alone:
                 k.call(compiled(work), execution.address)
-        c_call(k, "PyEval_RestoreThread", state)
+        if not moves_objects:
+            c_call(k, "PyEval_RestoreThread", state)
         with k.when(execution.finished == 0):
-            c_call(k, "PyErr_NoMemory")
-            fail()
-    c_call(k, "free", operands.address)
-    return_none(k)
+            leave(c_call(k, "PyErr_NoMemory"))
+    c_call(k, "Py_IncRef", id(None))
+    leave(id(None))
+
+
+def _count_references(k: Function, array: Value, *, step: int) -> None:
+    """Take a reference to each item of a dense array, or drop those to the None of a new one."""
+    fields, count = array_fields(array), k.variable(1)
+    for axis in k.range(0, fields.rank):
+        count.value *= fields.dims[axis]
+    objects, last = Words(fields.data), count.value - 1
+    for index in k.range(0, count.value):
+        if step < 0:
+            with k.when(objects[index] == 0):
+                k.leave()
+        k.prefetch(objects[k.minimum(index + tuning.OBJECTS_AHEAD, last)], write=True)
+        c_call(k, "Py_IncRef" if step > 0 else "Py_DecRef", objects[index])

@@ -8,6 +8,7 @@ from restride.native.codegen.compiler import compiled
 from restride.native.codegen.ir import VOID, Function, Number, Record, Value
 from restride.native.codegen.python import c_call
 from restride.native.records import ExecutionRecord, MoveRecord, ProgramRecord
+from restride.native.runtime import pages
 from restride.native.runtime.walk import walk
 
 MAX_LANES = 32
@@ -27,6 +28,7 @@ def new_execution(k: Function, program: Value, operands: Value, threads: Value) 
         k.minimum(wanted, limits.most_partitions), limits.fewest_partitions
     )
     execution.float_mode, execution.scratch_bytes, execution.nbytes = k.float_mode(), 0, 0
+    execution.fresh = 0
     cursor = k.variable(program + limits.moves)
     for _ in k.while_(lambda: cursor.value < program + limits.size):
         move = Record(MoveRecord, cursor.value)
@@ -35,6 +37,13 @@ def new_execution(k: Function, program: Value, operands: Value, threads: Value) 
         cursor.value += move.size
     open_round(k, execution, 0, execution.partitions)
     return execution
+
+
+def prepare_result(k: Function, execution: Record, start: Value) -> None:
+    """Have the threads fault in the one result, which is another library's, if it is fresh."""
+    size = Record(ProgramRecord, execution.program).nbytes
+    with k.when((size >= tuning.FAULT_IN_FROM) & (size <= tuning.FAULT_IN_MOST)):
+        execution.fresh = k.select(pages.is_fresh(k, start, size), start, 0)
 
 
 def open_round(k: Function, execution: Record, first: Number, stop: Value) -> None:
@@ -55,6 +64,9 @@ def work(k: Function, address: Value) -> None:
 
     program, partitions = Record(ProgramRecord, execution.program), execution.partitions
     first_move, end = program.address + program.moves, program.address + program.size
+    with k.when((execution.fresh != 0) & (arrival < execution.lanes)):
+        share = program.nbytes // execution.lanes
+        pages.fault_in(k, execution.fresh + arrival * share, share)
     in_turn = program.in_turn != 0
     # Each move takes up a stretch of a line, which the partitions cut evenly. Unless the moves go
     # in turn, each takes the whole line, so those that interleave in memory meet in the cache.

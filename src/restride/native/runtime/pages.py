@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import sys
 
-from restride.native.codegen.ir import Function, Value
+from restride.native.codegen.ir import BYTE, Function, Value
 from restride.native.codegen.python import address_in, c_call
 
 PAGE, HUGE_PAGE = mmap.PAGESIZE, 2 << 20
@@ -66,3 +66,18 @@ def _numpy_wants_huge_pages() -> bool:
 
 def _windows(name: str) -> int:
     return address_in(ctypes.CDLL("kernel32"), name)
+
+
+def is_fresh(k: Function, start: Value, size: Value) -> Value:
+    """Whether Linux has yet to supply the last whole page of this memory."""
+    is_present = k.stack(1)
+    k.store(k.constant(1, BYTE), is_present)
+    if sys.platform == "linux":
+        c_call(k, "mincore", (start + size - PAGE) & -PAGE, PAGE, is_present)
+    return k.load(is_present, BYTE) & 1 == 0
+
+
+def fault_in(k: Function, start: Value, size: Value) -> None:
+    """One call costs half as much as a fault for each page."""
+    if sys.platform == "linux":
+        c_call(k, "madvise", start & -PAGE, size, _MADV_POPULATE_WRITE)

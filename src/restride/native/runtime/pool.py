@@ -13,6 +13,8 @@ from restride.native.codegen.ir import Function, Record, Value, Variable, size_o
 from restride.native.codegen.python import c_call, c_call_int
 
 MAX_WORKERS = 255
+FAN_OUT = 2
+"""Each thread wakes only this many others before it starts its own share."""
 
 # A worker that is on offer to a caller holds the address of that caller's task instead.
 UNBORN, IDLE, ASLEEP, RETIRED, TAKEN = range(5)
@@ -29,6 +31,9 @@ class TaskRecord(NamedTuple):
     function: int
     argument: int
     helpers: int
+    threads: int
+    serve: int
+    """What a new worker runs."""
 
 
 @cache
@@ -53,18 +58,25 @@ def launch(k: Function, function: Value, argument: Value, threads: Value, _flags
     k.compile_quickly()
     task = Record(TaskRecord, k.stack(size_of(TaskRecord)))
     task.function, task.argument, task.helpers = function, argument, 0
-    workers = _workers(), k.minimum(threads - 1, MAX_WORKERS) * LINE + _workers(), LINE
-
-    for address in k.range(*workers):
-        _offer(k, Record(WorkerRecord, address), task)
-    k.call(function, argument)
-    for address in k.range(*workers):
-        with k.when(k.replace_if(address, task.address, IDLE)):
-            k.atomic("add", task.address_of("helpers"), -1)
-
+    task.threads, task.serve = k.minimum(threads, MAX_WORKERS + 1), compiled(serve)
+    k.call(compiled(share), task.address, 0)
     spins = k.variable(0)
     for _ in k.while_(lambda: k.load_shared(task.address_of("helpers")) > 0):
         _wait_a_moment(k, spins)
+
+
+def share(k: Function, address: Value, rank: Value) -> None:
+    """Run a task, while it is on offer to the next workers in a tree. The caller is rank 0."""
+    k.compile_quickly()
+    task = Record(TaskRecord, address)
+    first, end = (k.minimum((rank + i) * FAN_OUT, task.threads - 1) for i in (0, 1))
+    workers = first * LINE + _workers(), end * LINE + _workers(), LINE
+    for worker in k.range(*workers):
+        _offer(k, Record(WorkerRecord, worker), task)
+    k.call(task.function, task.argument)
+    for worker in k.range(*workers):
+        with k.when(k.replace_if(worker, task.address, IDLE)):
+            k.atomic("add", task.address_of("helpers"), -1)
 
 
 def _offer(k: Function, worker: Record, task: Record) -> None:
@@ -75,9 +87,9 @@ def _offer(k: Function, worker: Record, task: Record) -> None:
             c_call(k, "PyThread_acquire_lock", worker.alarm, 1)
             # If the system refuses a thread, offers to it are withdrawn like any others.
             if sys.platform == "win32":
-                c_call(k, "PyThread_start_new_thread", compiled(serve), worker.address)
+                c_call(k, "PyThread_start_new_thread", task.serve, worker.address)
             else:
-                start = worker.address_of("thread"), 0, compiled(serve), worker.address
+                start = worker.address_of("thread"), 0, task.serve, worker.address
                 with k.when(c_call_int(k, "pthread_create", *start) != 0):
                     worker.thread = 0
             k.atomic("xchg", state, IDLE)
@@ -102,7 +114,7 @@ def serve(k: Function, address: Value) -> None:
         offer = k.load_shared(state)
         with k.when(offer > TAKEN), k.when(k.replace_if(state, offer, TAKEN)):
             task = Record(TaskRecord, offer)
-            k.call(task.function, task.argument)
+            k.call(compiled(share), offer, (address - _workers()) // LINE + 1)
             k.atomic("xchg", state, IDLE)
             k.atomic("add", task.address_of("helpers"), -1)
             spins.value = 0
