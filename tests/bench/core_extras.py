@@ -1,11 +1,13 @@
 """Figures beyond the case files: `python -m tests.bench.core_extras [NAME...]`."""
 
+import os
 import subprocess
 import sys
 import time
 from functools import partial
 from random import Random
 from statistics import geometric_mean, median
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -165,12 +167,17 @@ def many_operands():
 
 
 def start_up():
-    def process(code):
-        return lambda: subprocess.run([sys.executable, "-c", code], check=True)
+    with TemporaryDirectory() as folder:
+        # An installed package has its bytecode compiled.
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
 
-    first = "import numpy, restride; restride.transpose(numpy.ones((2048, 2048), 'f4'))"
-    times = least_times({"numpy": process("import numpy"), "ours": process(first)}, rounds=10)
-    print(f"first large transpose: {times['ours'] / times['numpy']:.2f} times importing NumPy")
+        def process(code):
+            return partial(subprocess.run, [sys.executable, "-c", code], check=True, env=environment)
+
+        ours = "import numpy, restride as rs; x = numpy.ones((2048, 2048), 'f4')"
+        ours += "; rs.transpose(x)" * 2
+        times = least_times({"numpy": process("import numpy"), "ours": process(ours)}, rounds=8)
+    print(f"two large transposes: {times['ours'] / times['numpy']:.2f} times importing NumPy")
 
 
 def memory():
