@@ -52,7 +52,7 @@ def run(
         return
     are_awake = host.has_threads or perf_counter() - _last_end < tuning.AWAKE_SECONDS
     least = tuning.POOL_FROM if _last_end == -inf else 0 if are_awake else tuning.WAKE_FROM
-    threads, launcher = host.threads() if nbytes >= least else (1, 0)
+    threads, launcher = host.threads() if nbytes + len(code) * tuning.CODE_COST >= least else (1, 0)
     start(code, operands, min(most, threads), launcher or (threads > 1 and compiled(pool.launch)))
     _last_end = perf_counter()
 

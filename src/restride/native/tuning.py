@@ -114,5 +114,7 @@ SPINS, YIELDS, AWAKE_SECONDS = 2000, 4000, 1e-3
 """A worker stays awake for about this long, offering its CPU to others after the first spins."""
 WAKE_FROM = 3 << 20
 """Waking a worker costs the caller about 12 us, and it arrives 30 us later."""
+CODE_COST = 24
+"""Setting out on a move takes as long as copying this many times its code."""
 ROUND = 512 << 20
 """About the most that is moved between two checks for Ctrl-C."""
