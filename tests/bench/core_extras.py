@@ -172,7 +172,9 @@ def start_up():
         environment = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
 
         def process(code):
-            return partial(subprocess.run, [sys.executable, "-c", code], check=True, env=environment)
+            return partial(
+                subprocess.run, [sys.executable, "-c", code], check=True, env=environment
+            )
 
         ours = "import numpy, restride as rs; x = numpy.ones((2048, 2048), 'f4')"
         ours += "; rs.transpose(x)" * 2

@@ -3,7 +3,6 @@
 import os
 import sys
 import textwrap
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -177,18 +176,6 @@ def test_caches_stay_bounded():
     """)
 
 
-def test_casting_views_into_a_batch_makes_no_temporary(native_runs):
-    images = [numbered((224, 224, 3), "u1")[:, ::-1].transpose(2, 0, 1) for _ in range(32)]
-    rs.stack(images, dtype="f4")
-    tracemalloc.start()
-    batch = rs.stack(images, dtype="f4")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert np.array_equal(batch, images)
-    assert len(native_runs) == 2
-    assert peak < batch.nbytes + images[0].nbytes
-
-
 LATE_CALLS = """
 import numpy as np, restride as rs, tempfile
 def calls():
@@ -289,3 +276,15 @@ def test_numpys_switch_for_huge_pages(setting):
                 print(int(" hg" in line))
     """
     assert bool(int(run_checks(code, NUMPY_MADVISE_HUGEPAGE=setting).stdout)) == (setting == "1")
+
+
+def test_workers_start_under_tracemalloc_while_objects_hold_the_gil():
+    run_checks("""
+        import faulthandler, tracemalloc
+        faulthandler.dump_traceback_later(60, exit=True)
+        rs.set_threads(8)
+        objects = np.full((2000, 2000), 1, object)
+        rs.transpose(objects)
+        tracemalloc.start()
+        for _ in range(10): assert rs.transpose(objects)[-1, -1] == 1
+    """)

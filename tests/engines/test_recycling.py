@@ -41,6 +41,7 @@ def filled(size, value=1):
 
 
 def test_freed_neighbours_serve_a_larger_result():
+    filled(3_000_000)
     results = [filled(100_000) for _ in range(4)]
     address = results[0].ctypes.data
     del results[1], results[0], results[0]
@@ -119,6 +120,21 @@ def test_idle_memory_is_bounded_offered_and_given_back(huge_pages):
         assert resident() < 8
     """
     run_checks(code, PRELUDE, NUMPY_MADVISE_HUGEPAGE=huge_pages)
+
+
+@on_linux
+def test_survivors_pin_neither_address_space_nor_maps():
+    code = """
+        def maps(): return len(open("/proc/self/maps").readlines())
+        def survivors(size):
+            return [(filled(size), rs.release_memory()) for _ in range(100)]
+        before = megabytes("VmSize"), maps()
+        small = survivors(70_000)
+        assert megabytes("VmSize") < before[0] + 20 and maps() < before[1] + 20
+        large = survivors(2_500_000)
+        assert megabytes("VmSize") < before[0] + 280
+    """
+    run_checks(code, PRELUDE)
 
 
 @on_linux

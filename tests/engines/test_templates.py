@@ -114,13 +114,14 @@ def test_templates_may_be_dropped_in_the_middle_of_a_call(native_runs):
 
 def test_hundreds_of_unlike_operands_are_one_program_with_no_temporary(native_runs):
     views = VARYING[4].draw(random.Random(0))
-    rs.stack(views, dtype="f4")
+    for _ in range(2):  # The second call may compile the pool of threads.
+        rs.stack(views, dtype="f4")
     tracemalloc.start()
     batch = rs.stack(views, dtype="f4")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.array_equal(batch, views)
-    assert [len(run.kernels) > 200 for run in native_runs] == [True, True]
+    assert [len(run.kernels) > 200 for run in native_runs] == [True] * 3
     assert peak < 1.1 * batch.nbytes
 
 

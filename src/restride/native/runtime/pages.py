@@ -8,6 +8,8 @@ from restride.native.codegen.ir import BYTE, Function, Value
 from restride.native.codegen.python import address_in, c_call
 
 PAGE, HUGE_PAGE = mmap.PAGESIZE, 2 << 20
+CAN_SHRINK = sys.platform != "win32"
+"""Whether part of a mapping can be unmapped."""
 
 # Python lacks these names if it was built on an older Linux. One that lacks the calls refuses them.
 _MADV_FREE, _MADV_POPULATE_WRITE = getattr(mmap, "MADV_FREE", 8), 23
@@ -33,7 +35,7 @@ def unmap_pages(k: Function, start: Value, size: Value) -> None:
 
 
 def drop_pages(k: Function, start: Value, size: Value) -> None:
-    """Give back part of a mapping for good. Unmapping it would use up the process's maps."""
+    """Give back part of a mapping for good. Unmapping each hole would use up the maps allowed."""
     if sys.platform == "win32":
         k.call(_windows("VirtualFree"), start, size, _MEM_DECOMMIT)
     else:

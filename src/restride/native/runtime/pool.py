@@ -59,10 +59,30 @@ def launch(k: Function, function: Value, argument: Value, threads: Value, _flags
     task = Record(TaskRecord, k.stack(size_of(TaskRecord)))
     task.function, task.argument, task.helpers = function, argument, 0
     task.threads, task.serve = k.minimum(threads, MAX_WORKERS + 1), compiled(serve)
+    with k.when(task.threads > 1), k.when(_worker(task.threads - 1).alarm == 0):
+        _make_alarms(k, task)
     k.call(compiled(share), task.address, 0)
     spins = k.variable(0)
     for _ in k.while_(lambda: k.load_shared(task.address_of("helpers")) > 0):
         _wait_a_moment(k, spins)
+
+
+def _worker(rank: Value) -> Record:
+    return Record(WorkerRecord, (rank - 1) * LINE + _workers())
+
+
+def _make_alarms(k: Function, task: Record) -> None:
+    """No worker may do this: under tracemalloc it takes the GIL, which the caller may hold."""
+    for rank in k.range(1, task.threads):
+        with k.when((rank < task.threads) & (_worker(rank).alarm == 0)):
+            alarm = c_call(k, "PyThread_allocate_lock")
+            with k.either(alarm == 0) as (refused, made):
+                with refused:
+                    task.threads = rank
+                with made:
+                    c_call(k, "PyThread_acquire_lock", alarm, 1)
+                    with k.when(~k.replace_if(_worker(rank).address_of("alarm"), 0, alarm)):
+                        c_call(k, "PyThread_free_lock", alarm)
 
 
 def share(k: Function, address: Value, rank: Value) -> None:
@@ -82,17 +102,14 @@ def share(k: Function, address: Value, rank: Value) -> None:
 def _offer(k: Function, worker: Record, task: Record) -> None:
     state = worker.address_of("state")
     with k.when(k.replace_if(state, UNBORN, TAKEN)):
-        worker.alarm = c_call(k, "PyThread_allocate_lock")
-        with k.when(worker.alarm != 0):
-            c_call(k, "PyThread_acquire_lock", worker.alarm, 1)
-            # If the system refuses a thread, offers to it are withdrawn like any others.
-            if sys.platform == "win32":
-                c_call(k, "PyThread_start_new_thread", task.serve, worker.address)
-            else:
-                start = worker.address_of("thread"), 0, task.serve, worker.address
-                with k.when(c_call_int(k, "pthread_create", *start) != 0):
-                    worker.thread = 0
-            k.atomic("xchg", state, IDLE)
+        # If the system refuses a thread, offers to it are withdrawn like any others.
+        if sys.platform == "win32":
+            c_call(k, "PyThread_start_new_thread", task.serve, worker.address)
+        else:
+            start = worker.address_of("thread"), 0, task.serve, worker.address
+            with k.when(c_call_int(k, "pthread_create", *start) != 0):
+                worker.thread = 0
+        k.atomic("xchg", state, IDLE)
 
     k.atomic("add", task.address_of("helpers"), 1)
     with (
@@ -135,10 +152,10 @@ def retire(k: Function) -> None:
         worker = Record(WorkerRecord, address)
         was_idle = k.replace_if(address, IDLE, RETIRED)
         with k.when(was_idle | k.replace_if(address, ASLEEP, RETIRED)):
-            c_call(k, "PyThread_release_lock", worker.alarm)
+            with k.when(~was_idle):
+                c_call(k, "PyThread_release_lock", worker.alarm)
             with k.when(worker.thread != 0):
                 c_call(k, "pthread_join", worker.thread, 0)
-            c_call(k, "PyThread_free_lock", worker.alarm)
             k.atomic("xchg", address, UNBORN)
 
 

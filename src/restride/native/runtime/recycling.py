@@ -19,11 +19,12 @@ from restride.native.codegen.python import c_call
 from restride.native.runtime import pages
 from restride.native.runtime.pages import HUGE_PAGE, PAGE
 from restride.settings import idle_memory_limit
+from restride.threads import NO_FORK
 
 
 class _Mapping(NamedTuple):
     start: int
-    size: int
+    end: int
     in_use: int
     """The bytes that are in results or in the table."""
 
@@ -44,6 +45,8 @@ class _Table(NamedTuple):
     limit: int
     used: int
     """The bytes that the ranges take in the table."""
+    demand: int
+    """The bytes asked for since all was last given back."""
     locked: int
     """For Pythons without a GIL. Its holder runs no Python, so no fork can find it set."""
 
@@ -65,7 +68,8 @@ def _table_address() -> int:
 
 def keep_at_most(nbytes: int) -> None:
     """Give back what is idle beyond this, now. From then on the setting's limit holds again."""
-    ctypes.c_int64.from_address(_table_address()).value = idle_memory_limit()
+    with NO_FORK:  # No other thread may be making the table.
+        ctypes.c_int64.from_address(_table_address()).value = idle_memory_limit()
     ctypes.PYFUNCTYPE(None, ctypes.c_int64)(compiled(give_back))(nbytes)
 
 
@@ -73,6 +77,7 @@ def give_back(k: Function, limit: Value) -> None:
     k.compile_quickly()
     with _locked(k):
         k.call(compiled(trim), limit)
+        _table(k).demand = 0
 
 
 def allocate(k: Function, _context: Value, size: Value) -> None:
@@ -85,6 +90,7 @@ def allocate(k: Function, _context: Value, size: Value) -> None:
 
 def _carve(k: Function, size: Value) -> Value:
     length = (k.minimum(size, _LONGEST) + (LINE + PAGE - 1)) & -PAGE
+    _table(k).demand = k.minimum(_table(k).demand + length, HUGE_PAGE)
     best, least = k.variable(0), k.variable(2 * _LONGEST)
     for idle in _idle_ranges(k):
         room = idle.end - idle.start
@@ -93,7 +99,8 @@ def _carve(k: Function, size: Value) -> Value:
     with k.when(best.value == 0):
         spare = k.maximum(-length + tuning.MAPPING, length >> 3)
         roomy = (length + spare + (HUGE_PAGE - 1)) & -HUGE_PAGE
-        fits = roomy - length <= _table(k).limit >> 1
+        # A few small results would each pin a mapping, if memory were given back between them.
+        fits = (_table(k).demand == HUGE_PAGE) & (roomy - length <= _table(k).limit >> 1)
         best.value = k.call(compiled(new_range), k.select(fits, roomy, length))
     with k.when(best.value == 0):
         k.call(compiled(trim), 0)
@@ -114,18 +121,27 @@ def _carve(k: Function, size: Value) -> Value:
 def new_range(k: Function, length: Value) -> None:
     """Add a new mapping to the table, and return its range, or zero."""
     k.compile_quickly()
-    alignment = k.select(length >= HUGE_PAGE, HUGE_PAGE, PAGE)
     mapping = Record(_Mapping, c_call(k, "malloc", size_of(_Mapping)))
     with k.when(mapping.address == 0):
         k.leave()
-    mapping.size, mapping.in_use = length + alignment - PAGE, length
-    mapping.start = pages.map_pages(k, mapping.size)
+    alignment = k.select(length >= HUGE_PAGE, HUGE_PAGE, PAGE)
+    mapping.start = pages.map_pages(k, length + alignment - PAGE)
     with k.when(mapping.start == 0):
         c_call(k, "free", mapping.address)
         k.leave()
+    mapping.end, mapping.in_use = mapping.start + length + alignment - PAGE, length
     start = (mapping.start + alignment - 1) & -alignment
+    _shrink(k, mapping, start, start + length)
     pages.advise_huge_pages(k, start, length)
     k.leave(_append(k, mapping.address, start, start + length, start).address)
+
+
+def _shrink(k: Function, mapping: Record, start: Value, end: Value) -> None:
+    if pages.CAN_SHRINK:
+        for low, high in (mapping.start, start), (end, mapping.end):
+            with k.when(low < high):
+                pages.unmap_pages(k, low, high - low)
+        mapping.start, mapping.end = start, end
 
 
 def release(k: Function, _context: Value, data: Value, _size: Value) -> None:
@@ -183,12 +199,14 @@ def discard(k: Function, address: Value) -> None:
     mapping.in_use -= idle.end - idle.start
     with k.either(mapping.in_use == 0) as (whole, part):
         with whole:
-            pages.unmap_pages(k, mapping.start, mapping.size)
+            pages.unmap_pages(k, mapping.start, mapping.end - mapping.start)
             c_call(k, "free", mapping.address)
         with part:
             # Otherwise Linux would in time fill the hole, to make a huge page of what is left.
-            pages.advise_huge_pages(k, mapping.start, mapping.size, wanted=False)
+            pages.advise_huge_pages(k, mapping.start, mapping.end - mapping.start, wanted=False)
             pages.drop_pages(k, idle.start, idle.end - idle.start)
+            start = k.select(idle.start == mapping.start, idle.end, mapping.start)
+            _shrink(k, mapping, start, k.select(idle.end == mapping.end, idle.start, mapping.end))
     _remove(k, idle)
 
 
