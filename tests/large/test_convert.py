@@ -349,7 +349,8 @@ def test_a_kill_leaves_the_old_output(name, files):
     number = getattr(signal, name)
     Path("out.npy").write_text("precious")
     run_python(
-        "import os, restride as rs\n"
+        "import os, signal, restride as rs\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.\n"
         f"rs.files.npy.NpyFile.read = lambda *_: os.kill(os.getpid(), {int(number)})\n"
         "rs.convert('in.npy', 'out.npy', overwrite=True)",
         status=-number,
