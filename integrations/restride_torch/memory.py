@@ -35,8 +35,6 @@ from restride_torch import dtypes as types
 Tensors = tuple[Tensor, ...]
 
 PLAIN_TYPES = Tensor, Parameter
-HUGE_PAGES_FROM = 3 << 20
-"""Smaller tensors seldom contain a whole one."""
 
 
 @cache
@@ -101,7 +99,7 @@ class TensorMemory(PlainAdapter):
             if axes is None
             else model.new_empty_strided(dims, dense_strides(dims, axes, 1))
         )
-        if nbytes >= HUGE_PAGES_FROM and engine_for(current_settings()):
+        if nbytes >= tuning.TORCH_HUGE_PAGES_FROM and engine_for(current_settings()):
             generated().advise(result.data_ptr(), nbytes)
         return result
 

@@ -228,7 +228,7 @@ def explain(
             threads = max(1, min(threads, nbytes // tuning.THREAD_FROM))
             lines = [f"native engine, {nbytes:,} bytes written", *call.explain(kind, layouts, outs)]
             return [*lines, f"  partitions: up to {partitions}; threads: {threads}"]
-    if (moves := on_views.moves()) is None:
+    if (moves := on_views.moves(host)) is None:
         return ["NumPy runs each step, on one thread"]
     return [
         f"portable engine, {sum([each.nbytes for each in moves]):,} bytes written",

@@ -10,7 +10,7 @@ import numpy as np
 from restride.dispatch.adapter import check_out
 from restride.memory.overlap import check_distinct_items
 from restride.moves.fold import NeedsTemporaryError, fold
-from restride.moves.moves import LINE, OPERAND, Memory, Move, Strided, operands_of, saturating
+from restride.moves.moves import LINE, OPERAND, Memory, Move, Strided, operands_of
 from restride.native import tuning
 from restride.native.layouts import Reader
 from restride.plans.casting import Casting, check_casts, is_number
@@ -81,7 +81,7 @@ class Decider:
         kind, extras = self._results(plan.outputs, axes)
         nbytes, count = sum([group.nbytes for group in plan.outputs]), _count(sources)
         try:
-            moves = saturating(fold(plan, sources, destinations), self.host.saturated)
+            moves = fold(plan, sources, destinations, self.host.saturated)
         except NeedsTemporaryError as error:
             exact = request.with_sizes(int).plan(_plain(plan.inputs), self.dtype)
             halves = replace(
@@ -179,10 +179,9 @@ class Decider:
                 operation,
             )
             for loops, start, end, operation in fold(
-                plan, (source,), (Strided(*stretch[:2], strides),)
+                plan, (source,), (Strided(*stretch[:2], strides),), self.host.saturated
             )
         ]
-        moves = saturating(moves, self.host.saturated)
         program = self.programs.part_of_program(moves, nbytes, interleave, count, self.target)
         following = place + layout.place, operand + source.repeat, position + stretch.dims[axis]
         return Decision(Kind("groups"), program, following)

@@ -18,7 +18,7 @@ from restride.dispatch.decisions import (
 from restride.memory.mapped import map_of
 from restride.memory.stores import InMemory, copy_in_blocks
 from restride.moves.fold import NeedsTemporaryError, fold
-from restride.moves.moves import Move, memory_of, operands_of, saturating
+from restride.moves.moves import Move, memory_of, operands_of
 from restride.native import engine_for, tuning
 from restride.native.codegen.targets import target_for
 from restride.plans.casting import Casting, check_casts
@@ -95,7 +95,7 @@ class ViewCall:
         given = None if out is None else memory_of(out)
         self.destinations = destinations_of(self.plan.outputs, given, self.axes)
 
-    def moves(self) -> list[Move] | None:
+    def moves(self, host: Host) -> list[Move] | None:
         """None where NumPy has to run the steps, or would finish them before these were found."""
         plan, groups = self.plan, max(len(self.layouts), len(self.destinations))
         nbytes, dtype = sum([group.nbytes for group in plan.outputs]), plan.outputs[0].dtype
@@ -106,7 +106,7 @@ class ViewCall:
         if plan.has(Encoding) or not is_movable(plan, self._keeps_gaps):
             return None
         try:
-            return fold(plan, self.layouts, self.destinations)
+            return fold(plan, self.layouts, self.destinations, host.saturated)
         except NeedsTemporaryError:
             return None
 
@@ -121,7 +121,7 @@ class ViewCall:
             pieces = Namespace().run(plan.without_casts(), sources)
             for piece, result in zip(pieces, results, strict=True):
                 inner(Copy(), (piece,), (result,))
-        elif (moves := self.moves()) is None:
+        elif (moves := self.moves(host)) is None:
             for result, values in zip(results, _HostCasts(host).run(plan, sources), strict=True):
                 if self._is_new and result.dtype.names and not result.dtype.hasobject:
                     result.view(f"V{result.itemsize}")[...] = b""  # Its gaps must not be stale.
@@ -129,7 +129,6 @@ class ViewCall:
         elif (axes := large_permutation(plan)) is not None and any_mapped((*sources, *results)):
             permute_in_blocks(inner, axes, *sources, *results)
         else:
-            moves = saturating(moves, host.saturated)
             runner_for(moves, len(sources), settings)((*sources, *results), host)
 
     def _goes_piece_by_piece(self, results: Arrays) -> bool:

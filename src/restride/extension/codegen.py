@@ -2,10 +2,8 @@
 
 from restride.native.codegen.compiler import compiled, immortal
 from restride.native.codegen.ir import (
-    BYTE,
     INT,
     VOID,
-    WORD,
     WORD_BYTES,
     Function,
     Number,
@@ -19,7 +17,6 @@ from restride.native.codegen.python import (
     address_in,
     builtin,
     c_call,
-    c_call_int,
     capsule_pointer,
     from_int,
     has_type,

@@ -1,6 +1,5 @@
 """New NumPy arrays, which are aligned and recycled from the size at which that matters."""
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ def empty(dims: Dims, dtype: DType, nbytes: int, axes: Dims | None = None) -> ND
         return aligned
     if dtype.hasobject:
         return np.empty(dims, dtype)
-    memory = np.empty(prod(dims) * dtype.itemsize + LINE, np.uint8)
+    memory = np.empty(nbytes + LINE, np.uint8)
     return np.ndarray(dims, dtype, memory, -memory.ctypes.data % LINE)
 
 

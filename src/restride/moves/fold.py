@@ -28,8 +28,13 @@ class NeedsTemporaryError(Exception):
         self.position = position
 
 
-def fold(plan: Plan, sources: Memory, destinations: Memory) -> list[Move]:
-    """Moves that, in any order, write each item of the destinations once."""
+def fold(
+    plan: Plan, sources: Memory, destinations: Memory, saturated: tuple[str, ...] = ()
+) -> list[Move]:
+    """Moves that, in any order, write each item of the destinations once.
+
+    Casts to the dtypes named in `saturated` turn what is too large into the largest number.
+    """
     if plan.has(Encoding):
         return _fold_packed(plan, sources, destinations)
     groups: list[Regions] = [[] for _ in plan.inputs]
@@ -43,7 +48,7 @@ def fold(plan: Plan, sources: Memory, destinations: Memory) -> list[Move]:
 
     for position, (step, inputs) in enumerate(plan.steps_with_inputs()):
         try:
-            groups = step.apply(_Folding(), groups, inputs)
+            groups = step.apply(_Folding(saturated), groups, inputs)
         except NotStridedError:
             raise NeedsTemporaryError(position) from None
 
@@ -90,6 +95,9 @@ def _overlay(operands: Operands, memory: Memory) -> Iterator[tuple[int, int, int
 class _Folding:
     """The `Executor` that moves no data, and works out where it would come from."""
 
+    def __init__(self, saturated: tuple[str, ...]) -> None:
+        self.saturated = saturated
+
     def permute(self, parts: Regions, axes: Dims) -> Regions:
         order = (0, *[axis + 1 for axis in axes])
         return [region.permuted(order) for region in parts]
@@ -117,7 +125,9 @@ class _Folding:
     def cast(self, parts: Regions, old: Group, dtype: DType) -> Regions:
         def then_cast(first: Operation) -> Operation:
             if first.kind != "fill":
-                return Operation("cast", first.source, dtype)
+                return Operation(
+                    "cast", first.source, dtype, saturates=dtype.name in self.saturated
+                )
             value = np.frombuffer(first.constant, old.dtype).astype(dtype)
             return Operation("fill", dtype, dtype, value.tobytes())
 

@@ -1,6 +1,6 @@
 """A move, its loops and its operation, and how its operands lie in memory."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from math import prod
 from typing import Any, Literal, NamedTuple
@@ -148,13 +148,3 @@ def merged(loops: Sequence[tuple[int, int, int]]) -> tuple[Loop, ...]:
                 continue
         inner_first.append(Loop(extent, source, destination))
     return tuple(inner_first[::-1])
-
-
-def saturating(moves: list[Move], names: Collection[str]) -> list[Move]:
-    """The same moves, whose casts to the dtypes of these names saturate."""
-    return [
-        move._replace(operation=move.operation._replace(saturates=True))
-        if move.operation.kind == "cast" and move.operation.destination.name in names
-        else move
-        for move in moves
-    ]

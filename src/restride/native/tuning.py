@@ -97,6 +97,8 @@ IDLE_RANGES = 255
 HELD_SHARE = 8
 """Offering pages to the system costs a fifth of writing them, so one part in this many of the idle
 memory is simply held. That is at most 64 MB, which the C library would hold too."""
+TORCH_HUGE_PAGES_FROM = 3 << 20
+"""Smaller tensors seldom contain a whole huge page."""
 FAULT_IN_FROM, FAULT_IN_MOST = 256 << 10, 512 << 20
 """Asking whether another library's memory is fresh takes about a microsecond."""
 
@@ -112,6 +114,8 @@ PARTITIONS_PER_THREAD, FEWEST_BLOCKS = 16, 4
 """Enough that a thread which starts late or runs slowly does not hold up the others."""
 SPINS, YIELDS, AWAKE_SECONDS = 2000, 4000, 1e-3
 """A worker stays awake for about this long, offering its CPU to others after the first spins."""
+FAN_OUT = 2
+"""Each thread wakes only this many others before it starts its own share."""
 WAKE_FROM = 3 << 20
 """Waking a worker costs the caller about 12 us, and it arrives 30 us later."""
 CODE_COST = 24

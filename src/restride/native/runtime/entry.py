@@ -9,6 +9,7 @@ from restride.native.codegen.python import (
     c_call_int,
     from_int,
     has_type,
+    return_none,
     tuple_items,
     words_of,
 )
@@ -69,10 +70,9 @@ def _execute(k: Function, arguments: Value, *, moves_objects: bool) -> None:
         for index in k.range(1, count) if moves_objects else ():
             k.call(compiled(_count_references, step=step), items[index])
 
-    def leave(result: Value | int) -> None:
+    def finish() -> None:
         count_references(1)
         c_call(k, "free", operands.address)
-        k.leave(result)
 
     count_references(-1)
     # All but the longest calls are one round. Between rounds Python's signal handlers can run.
@@ -83,7 +83,8 @@ def _execute(k: Function, arguments: Value, *, moves_objects: bool) -> None:
     for first in k.range(0, execution.partitions, per_round):
         if not moves_objects:
             with k.when(first > 0), k.when(c_call_int(k, "PyErr_CheckSignals") != 0):
-                leave(0)
+                finish()
+                k.leave()
             state = c_call(k, "PyEval_SaveThread")
         open_round(k, execution, first, k.minimum(first + per_round, execution.partitions))
         with k.either(threads > 1) as (together, alone):
@@ -94,9 +95,10 @@ def _execute(k: Function, arguments: Value, *, moves_objects: bool) -> None:
         if not moves_objects:
             c_call(k, "PyEval_RestoreThread", state)
         with k.when(execution.finished == 0):
-            leave(c_call(k, "PyErr_NoMemory"))
-    c_call(k, "Py_IncRef", id(None))
-    leave(id(None))
+            finish()
+            k.leave(c_call(k, "PyErr_NoMemory"))
+    finish()
+    return_none(k)
 
 
 def _count_references(k: Function, array: Value, *, step: int) -> None:

@@ -13,8 +13,6 @@ from restride.native.codegen.ir import Function, Record, Value, Variable, size_o
 from restride.native.codegen.python import c_call, c_call_int
 
 MAX_WORKERS = 255
-FAN_OUT = 2
-"""Each thread wakes only this many others before it starts its own share."""
 
 # A worker that is on offer to a caller holds the address of that caller's task instead.
 UNBORN, IDLE, ASLEEP, RETIRED, TAKEN = range(5)
@@ -89,7 +87,7 @@ def share(k: Function, address: Value, rank: Value) -> None:
     """Run a task, while it is on offer to the next workers in a tree. The caller is rank 0."""
     k.compile_quickly()
     task = Record(TaskRecord, address)
-    first, end = (k.minimum((rank + i) * FAN_OUT, task.threads - 1) for i in (0, 1))
+    first, end = (k.minimum((rank + i) * tuning.FAN_OUT, task.threads - 1) for i in (0, 1))
     workers = first * LINE + _workers(), end * LINE + _workers(), LINE
     for worker in k.range(*workers):
         _offer(k, Record(WorkerRecord, worker), task)
