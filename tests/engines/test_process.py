@@ -170,9 +170,9 @@ def test_caches_stay_bounded():
                 rs.stack([image[:, 0], image[1:, 1]], pad=n, dtype="i4")  # A new request each time.
                 for _ in range(20): rs.concat([image, image[::-1]] * 4)
         move(range(500))
-        before = status("VmRSS")
+        before = status("RssAnon")
         move(range(500, 500 + int(os.environ.get("RESTRIDE_TEST_SHAPES", 1000))))
-        assert status("VmRSS") - before < 4000
+        assert status("RssAnon") - before < 4000
     """)
 
 

@@ -24,8 +24,8 @@ def megabytes(name):
     return int(next(line for line in lines if line.startswith(name)).split()[1]) * 1024 / 1e6
 for size in 10**5, 10**6, 10**7, 10**8, 10**8: filled(size)
 rs.release_memory()
-start = megabytes("Rss")
-def resident(): return megabytes("Rss") - start
+start = megabytes("Anonymous")  # How much of LLVM is mapped in depends on the page cache.
+def resident(): return megabytes("Anonymous") - start
 """
 
 

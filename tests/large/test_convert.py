@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import sys
+import tracemalloc
 from itertools import permutations
 from pathlib import Path
 from unittest.mock import Mock
@@ -359,15 +360,13 @@ def test_a_kill_leaves_the_old_output(name, files):
     assert len(os.listdir()) == files
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_resident_memory_stays_within_the_budget():
-    x = npy_format.open_memmap("in.npy", "w+", "u4", (400, 500, 410))
+def test_the_buffers_stay_within_the_budget():
+    x = npy_format.open_memmap("in.npy", "w+", "u4", (200, 250, 410))
     x[7, 8] = np.arange(410)
-    ended = run_python(
-        "import restride as rs\n"
-        "rs.convert('in.npy', 'out.npy', (2, 1, 0), memory='32MB')\n"
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    )
-    assert int(ended.stdout) * 1024 < 32e6 + 150e6
+    rs.convert("in.npy", "first.npy", (2, 1, 0), memory="16MB")  # It also compiles the kernels.
+    tracemalloc.start()
+    rs.convert("in.npy", "out.npy", (2, 1, 0), memory="16MB")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert 8e6 < peak < 17e6
     assert np.array_equal(np.load("out.npy", mmap_mode="r")[:, 8, 7], x[7, 8])
-    os.remove("out.npy")
