@@ -63,3 +63,18 @@ def same_bytes(first, second):
 
 def numbered(shape, dtype=np.float32):
     return np.arange(prod(shape)).astype(dtype).reshape(shape)
+
+
+def scaled(x, dtype, scale=None, offset=None):
+    """What `scale=` and `offset=` promise, in NumPy's words."""
+    dtype = np.dtype(dtype)
+    working = np.result_type(np.result_type(x.dtype, "f4"), np.result_type(dtype, "f4"))
+    with np.errstate(all="ignore"):
+        y = x.astype(working)
+        y = y if scale is None else y * np.asarray(scale, working)
+        y = np.asarray(y if offset is None else y + np.asarray(offset, working))
+        if dtype.kind not in "iu":
+            return y.astype(dtype)
+        limits, y = np.iinfo(dtype), np.rint(np.nan_to_num(y.astype("f8")))
+        inside = np.maximum(y, limits.min).astype(dtype)
+        return np.where(y >= limits.max, dtype.type(limits.max), inside).astype(dtype)

@@ -23,8 +23,8 @@ def recorded(monkeypatch):
     """A list that grows by one `Run` for each program. Python has no other way into the engine."""
     runs = []
 
-    def recording(execute, code, operands, threads, launcher):
-        execute(code, operands, threads, launcher)
+    def recording(execute, code, operands, threads, launcher, bindings):
+        execute(code, operands, threads, launcher, bindings)
         runs.append(Run(*_decoded(code), threads, launcher))
 
     for name in "execute", "execute_objects":

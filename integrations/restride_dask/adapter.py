@@ -1,5 +1,7 @@
 """Requests on dask arrays. Dask rearranges the grid of chunks, and each chunk is copied once."""
 
+from typing import Any
+
 import dask.array as da
 from array_api_compat import array_namespace
 from dask.array.core import common_blockdim
@@ -17,8 +19,12 @@ from restride.extension import (
     Options,
     Planned,
     Request,
+    Scaling,
     Stack,
+    check_index_range,
+    int64_indices,
     plain_array,
+    refuse_indices,
     refuse_order,
     steps,
 )
@@ -46,11 +52,31 @@ class DaskAdapter(Adapter):
                 return (da.concatenate(_aligned(arrays, dtype, axis % arrays[0].ndim), axis),)
             case Stack(axis=axis, pad=None):
                 return (da.stack(_aligned(arrays, dtype), axis),)
-        if plan.has(steps.Cast) and not isinstance(request, Planned):
+        if (
+            plan.steps
+            and isinstance(plan.steps[0], steps.Cast)
+            and not isinstance(request, Planned)
+        ):
             # dask's own cast would leave stale bytes in a record's gaps.
             arrays, plan = tuple(dense_chunks(x, dtype) for x in arrays), plan.cut(1)[1]
-        views = Namespace(array_namespace(arrays[0])).run(plan, arrays)
+        views = self.executor(arrays).run(plan, arrays)
         return tuple(dense_chunks(view, view.dtype) for view in views)
+
+    def apply_scaled(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
+    ) -> Arrays:
+        return super().apply_scaled(request, tuple(map(_as_dask, arrays)), options, scaling)
+
+    def executor(self, arrays: Arrays) -> Namespace:
+        return _Operations(array_namespace(arrays[0]))
+
+    def as_indices(self, indices: Any) -> Array:
+        if not isinstance(indices, da.Array):
+            return int64_indices(indices).copy()  # They are read only when the result is computed.
+        check_sizes_known(indices)
+        if indices.dtype.kind not in "iu":
+            refuse_indices(indices.dtype)
+        return indices
 
     def group_of(self, array: Array) -> Group:
         return Group(array.shape, array.dtype)
@@ -60,6 +86,21 @@ class DaskAdapter(Adapter):
 
     def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
         return ["dask: lazy; each chunk is copied by the native engine, on one thread"]
+
+
+class _Operations(Namespace):
+    def gather(self, parts: list[Array], old: Group, axis: int, count: int, indices: Any) -> Any:
+        flat, length = indices.reshape(count), old.dims[axis]
+        if isinstance(flat, da.Array):
+            # dask itself would skip an index that is out of range.
+            return [da.take(parts[0], flat.map_blocks(_checked, length, dtype="i8"), axis)]
+        return [da.take(parts[0], _checked(flat, length), axis)]
+
+
+def _checked(indices: Array, length: int) -> Array:
+    if indices.size:
+        check_index_range(int(indices.min()), int(indices.max()), length)
+    return indices.astype("i8", copy=False)
 
 
 def _as_dask(x: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from restride import SparseLayout
 from restride.extension import (
@@ -18,20 +19,25 @@ from restride.extension import (
     Casting,
     Dims,
     Group,
+    Namespace,
     Operands,
     Options,
     Plan,
     Planned,
     Relayout,
     Request,
+    Scaling,
     Settings,
     SplitBy,
+    Take,
     Unstack,
     as_dtype,
+    check_index_range,
     current_settings,
     encodings,
     listed,
     plain_array,
+    refuse_indices,
     regrouped,
     steps,
     thread_count,
@@ -40,7 +46,7 @@ from restride.extension import (
 )
 from restride_jax.dtypes import is_key, planning_dtype
 from restride_jax.lowering import wants_kernel
-from restride_jax.operations import SPARSE_STEPS
+from restride_jax.operations import SPARSE_STEPS, Operations
 from restride_jax.primitive import move
 
 
@@ -48,6 +54,8 @@ class JaxAdapter(ArrayApiAdapter):
     name = "JAX"
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
+        if type(request) is Take:
+            return self.apply_scaled(request, arrays, options, None)
         if options.out is not None and options.dtype is not None:  # It may be that of `out`.
             options = options._replace(dtype=as_dtype(options.dtype))
         out, dtype, casting, order = options
@@ -60,6 +68,44 @@ class JaxAdapter(ArrayApiAdapter):
         if out is not None and any(isinstance(x, jax.core.Tracer) for x in arrays):
             raise TypeError("out= cannot be written under jit, grad or vmap; use the result")
         return super().apply(request, arrays, options)
+
+    def apply_scaled(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling | None
+    ) -> Arrays:
+        """Indices and factors are arguments of the compiled function, so new ones reuse it."""
+        indices, are_checked = None, False
+        if type(request) is Take:
+            indices, are_checked = request.indices, _check_if_known(request, arrays[0])
+            request, _ = request.unsized
+        if scaling is not None:
+            scaling = Scaling(
+                *[np.asarray(x) if isinstance(x, list | tuple) else x for x in scaling]
+            )
+        dtype = (
+            options.dtype
+            if options.out is None or options.dtype is None
+            else as_dtype(options.dtype)
+        )
+        call = request, dtype, options.casting, are_checked, thread_count(), *current_settings()[1:]
+        results = _jitted_with_values(*call)(arrays, indices, scaling)
+        return self.finish_scaled(results, options._replace(dtype=None))
+
+    def executor(self, arrays: Arrays) -> Namespace:
+        return Operations()
+
+    def to_numpy(self, array: Array, name: str) -> Any:
+        if isinstance(array, jax.core.Tracer):
+            raise TypeError(f"{name} must be known while tracing; pass a list or a NumPy array")
+        return np.asarray(array)
+
+    def as_indices(self, indices: Any) -> Array:
+        if not isinstance(indices, jax.Array):
+            if any(isinstance(index, jax.core.Tracer) for index in jax.tree.leaves(indices)):
+                return self.as_indices(jnp.asarray(indices))
+            return super().as_indices(indices)
+        if indices.dtype.kind not in "iu":
+            refuse_indices(indices.dtype)
+        return indices
 
     def plan(self, request: Request, arrays: Arrays, options: Options) -> Plan:
         return _plan(request, _as_jax(arrays), options.dtype, options.casting)[0]
@@ -96,6 +142,37 @@ def _jitted(request: Request, *options: Any) -> Callable[..., Arrays]:
     function = _function(request, *options)
     # What is wrong with a sparse buffer shows only in its values, and should be raised at once.
     return function if _is_sparse(request) else jax.jit(function, inline=True)
+
+
+@lru_cache(maxsize=512)
+def _jitted_with_values(
+    request: Request, dtype: Any, casting: Casting, are_checked: bool, *_: Any
+) -> Callable[..., Arrays]:
+    def restride(operands: Arrays, indices: Array | None, scaling: Scaling | None) -> Arrays:
+        arrays, whole = _as_jax(operands), request
+        if isinstance(request, Take) and indices is not None:
+            # JAX would wrap a negative index in its own type, however narrow.
+            whole = Take(
+                request.axis,
+                indices.shape,
+                indices.astype(int) if indices.itemsize < 4 else indices,
+            )
+        if scaling is None:
+            plan, _ = _plan(whole, arrays, dtype, casting)
+            return tuple(Operations(keeps_bits=are_checked).run(plan, arrays))
+        return Adapter.apply_scaled(ADAPTER, whole, arrays, Options(None, dtype, casting), scaling)
+
+    return jax.jit(restride, inline=True)
+
+
+def _check_if_known(request: Take, x: Array) -> bool:
+    """Whether the indices are known to be in range. Nothing can raise within a trace."""
+    if isinstance(x, jax.core.Tracer) or isinstance(request.indices, jax.core.Tracer):
+        return False
+    if (indices := np.asarray(request.indices)).size:
+        length = x.size if request.axis is None else x.shape[wrap_axis(request.axis, x.ndim)]
+        check_index_range(int(indices.min()), int(indices.max()), length)
+    return True
 
 
 def _as_jax(operands: Arrays) -> Arrays:

@@ -25,6 +25,7 @@ from restride.extension import (
     encodings,
     is_float,
     run_encoding,
+    steps,
 )
 from restride_jax.dtypes import is_key, is_packed
 
@@ -59,16 +60,44 @@ class Operations(Namespace):
             return lax.split(x, lengths, axis)
         return [piece.view(x.dtype) for piece in lax.split(x.view(bits), lengths, axis)]
 
-    def pad(self, parts: list[Array], old: Group, dims: Dims, fill: Fill) -> list[Array]:
+    def pad(
+        self, parts: list[Array], old: Group, dims: Dims, corner: Dims, fill: Fill
+    ) -> list[Array]:
         if old.dims == dims:
             return parts
         if is_key(parts[0].dtype):
             raise TypeError("PRNG keys cannot be padded; pass jax.random.key_data(keys) instead")
-        widths = [(0, new - size, 0) for size, new in zip(old.dims, dims, strict=True)]
+        sides = zip(old.dims, dims, corner, strict=True)
+        widths = [(start, new - size - start, 0) for size, new, start in sides]
         value = fill.item(old.dtype)
         if (bits := self._carrier(old.dtype)) is None:
             return [lax.pad(x, value, widths) for x in parts]
         return [lax.pad(x.view(bits), value.view(bits), widths).view(old.dtype) for x in parts]
+
+    def splice(
+        self, parts: list[Array], old: Group, axis: int, cycles: steps.Cycles
+    ) -> list[Array]:
+        if (bits := self._carrier(dtype := parts[0].dtype)) is None:
+            return super().splice(parts, old, axis, cycles)
+        return [x.view(dtype) for x in super().splice([parts[0].view(bits)], old, axis, cycles)]
+
+    def gather(
+        self, parts: list[Array], old: Group, axis: int, count: int, indices: Any
+    ) -> list[Array]:
+        """Only indices that have been checked come with `keeps_bits`."""
+        x, flat = parts[0], jnp.reshape(indices, count)
+        if not self._keeps_bits:
+            return [jnp.take(x, flat, axis)]
+        bits = None if is_key(x.dtype) else self._carrier(x.dtype)
+        picked = (x if bits is None else x.view(bits)).at[(*[slice(None)] * axis, flat)]
+        taken = picked.get(mode="promise_in_bounds")
+        return [taken if bits is None else taken.view(x.dtype)]
+
+    def working_dtype(self, source: DType, result: DType) -> DType:
+        return jax.dtypes.canonicalize_dtype(super().working_dtype(source, result))
+
+    def like(self, value: Any, model: Array) -> Array:
+        return jnp.asarray(value).astype(model.dtype)
 
     def cast(self, parts: list[Array], old: Group, dtype: DType) -> list[Array]:
         if old.dtype.kind == "c" and dtype.kind not in "cb":

@@ -70,9 +70,15 @@ def _jvp(
         else jnp.zeros_like(x, operand.dtype)
         for x, tangent, operand in zip(primals, tangents, one_by_one(linear.inputs), strict=True)
     ]
+    # Transposing a plan that reads an item twice takes sums, which only XLA's operations have.
+    moved = (
+        Operations().run(linear, dense)
+        if plan.repeats_items
+        else move(*dense, plan=linear, **params)
+    )
     return results, [
         tangent if has_tangents(result.dtype) else ad.Zero(jax.typeof(result).to_tangent_aval())
-        for result, tangent in zip(results, move(*dense, plan=linear, **params), strict=True)
+        for result, tangent in zip(results, moved, strict=True)
     ]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from restride.extension import (
@@ -14,21 +16,26 @@ from restride.extension import (
     Concat,
     Copy,
     MoveAxis,
+    Namespace,
     Options,
     Request,
+    Scaling,
     SwapAxes,
+    adapter_for,
     current_settings,
     encodings,
     explain,
+    int64_indices,
     move,
+    refuse_indices,
     tuning,
     with_size,
     wrap_axis,
 )
 from restride_torch import operations, ops, outputs
 from restride_torch.dtypes import NOT_FOR_TORCH
-from restride_torch.gradients import needs_gradients, recorded
-from restride_torch.memory import PLAIN_TYPES, TensorMemory, Tensors
+from restride_torch.gradients import has_adjoint, needs_gradients, recorded
+from restride_torch.memory import PLAIN_TYPES, TensorMemory, Tensors, as_array
 from restride_torch.private import TRACER_TYPES, cat, is_transforming, is_watched, stack
 
 _TORCH_ERRORS = RuntimeError, TypeError, ValueError, IndexError
@@ -63,12 +70,15 @@ class TorchAdapter(TensorMemory):
             ):
                 outputs.copy_into(out, self.apply(request, arrays, options._replace(out=None)))
             return out
-        if is_direct and (results := move(self, request, arrays, options)) is not None:
-            return (
-                recorded(lambda: results, request, arrays, options)
-                if needs_gradients(arrays)
-                else results
-            )
+        if is_direct and not needs_gradients(arrays):
+            if (results := move(self, request, arrays, options)) is not None:
+                return results
+        elif (
+            is_direct
+            and has_adjoint(request, arrays, options)
+            and (moved := move(self, request, arrays, options)) is not None
+        ):
+            return recorded(lambda: moved, request, arrays, options)
         plan = self.plan(request, arrays, options)
         if (
             options.order == "C"
@@ -77,6 +87,39 @@ class TorchAdapter(TensorMemory):
         ):
             return ops.run(request, plan, arrays)
         return operations.run(plan, arrays, options.order)
+
+    def apply_scaled(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
+    ) -> Arrays:
+        if type(request) is Concat and 1 in map(Tensor.dim, arrays):
+            request, arrays = _with_joinable_empties(request, arrays)
+        factors, out = tuple([x for x in scaling if isinstance(x, Tensor)]), options.out
+        if out is not None:
+            outputs.check_writable(out, arrays + factors)
+        if not (
+            is_transforming() or is_watched() or needs_gradients(arrays + factors)
+        ) and outputs.are_plain(factors + (out or ())):
+            plain = Scaling(*[as_array(x) if isinstance(x, Tensor) else x for x in scaling])
+            if (results := move(self, request, arrays, options, False, plain)) is not None:
+                return results
+        return super().apply_scaled(request, arrays, options, scaling)
+
+    def executor(self, arrays: Arrays) -> Namespace:
+        return operations.Operations()
+
+    def to_numpy(self, array: Array, name: str) -> Any:
+        # The user's own tensor could no longer be resized, were NumPy to see its memory.
+        return array.detach().to("cpu", copy=True).numpy()
+
+    def as_indices(self, indices: Any) -> Array:
+        if not isinstance(indices, Tensor) or indices.dtype is torch.uint64:
+            values = adapter_for(type(indices)).to_numpy(indices, "indices")
+            return torch.from_numpy(np.require(int64_indices(values), requirements="W"))
+        if indices.dtype is not torch.int64:
+            if indices.dtype is torch.bool or indices.is_floating_point() or indices.is_complex():
+                refuse_indices(indices.dtype)
+            indices = indices.long()
+        return indices.contiguous()
 
     def quick_transpose(self, x: Array, axes: Any) -> Array | None:
         if type(x) is not Tensor or x.numel() > tuning.TINY_ITEMS:

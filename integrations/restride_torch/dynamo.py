@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from types import GeneratorType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,7 +25,10 @@ for _function in TRACEABLE:
 
 def call(function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Dynamo traces this in place of the function that has this full name."""
-    if not _holds_tensor(args) and not _holds_tensor(tuple(kwargs.values())):
+    has_tensors = _holds_tensor(args) or _holds_tensor(tuple(kwargs.values()))
+    # A graph cannot hold a result whose size depends on the values of counts.
+    counts = kwargs.get("repeats", args[1:2]) if function.endswith(":repeat") else None
+    if not has_tensors or _holds_tensor(counts) or _holds_array(counts):
         return _call_outside_graph(function, args, kwargs)
     keywords = {name: _for_graph(value) for name, value in kwargs.items()}
     return _call_in_graph(function, *_for_graph(args), **keywords)
@@ -36,10 +40,16 @@ def _holds_tensor(value: Any) -> bool:
     return isinstance(value, Tensor | GeneratorType)
 
 
+def _holds_array(value: Any) -> bool:
+    return isinstance(value[0] if isinstance(value, tuple) and value else value, np.ndarray)
+
+
 def _for_graph(value: Any) -> Any:
     """A graph holds only tensors and literals, so layouts and plans cross it as text."""
     if isinstance(value, _LITERALS):
         return value
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(value)
     if isinstance(value, tuple):
         return tuple([_for_graph(item) for item in value])
     if isinstance(value, list | range | GeneratorType):

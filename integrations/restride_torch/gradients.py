@@ -10,6 +10,8 @@ from torch import Tensor
 
 from restride.extension import (
     DEFAULTS,
+    AxisOrder,
+    Concat,
     DType,
     Group,
     Operands,
@@ -18,6 +20,7 @@ from restride.extension import (
     Planned,
     Relayout,
     Request,
+    Stack,
     adapter_for,
     regrouped,
     steps,
@@ -68,6 +71,12 @@ def needs_gradients(tensors: Tensors) -> bool:
         if x.requires_grad:
             return torch.is_grad_enabled()
     return False
+
+
+def has_adjoint(request: Request, tensors: Tensors, options: Options) -> bool:
+    """Gradients of items that were read twice add up, which is left to torch's own operations."""
+    is_simple = isinstance(request, AxisOrder | Concat | Stack | Adjoint)
+    return is_simple or not plan_for(request, tensors, options).repeats_items
 
 
 def recorded(

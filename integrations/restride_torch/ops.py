@@ -23,6 +23,7 @@ from restride.extension import (
     Request,
     SplitBy,
     Stack,
+    Take,
     Transpose,
     Unstack,
     adapter_for,
@@ -94,9 +95,10 @@ def _operator(schema: str) -> Callable[[Callable[..., _Call]], Any]:
                 return tuple(results) if gives_list else (results,)
 
             call = read(*args, **kwargs)
-            if private.is_transforming():
+            is_recorded = needs_gradients(call.tensors)
+            if private.is_transforming() or (is_recorded and isinstance(call.request, Take)):
                 return returned(call.decomposed())
-            if not needs_gradients(call.tensors):
+            if not is_recorded:
                 return returned(forward())
             return returned(recorded(forward, call.request, call.tensors, call.options))
 
@@ -136,6 +138,15 @@ def split(
     return _Call(SplitBy(axis, sizes=tuple(sizes)), (x,), dtype)
 
 
+@_operator("take(Tensor x, Tensor indices, int? axis=None, *, ScalarType? dtype=None) -> Tensor")
+def take(
+    x: Tensor, indices: Tensor, axis: int | None = None, *, dtype: torch.dtype | None = None
+) -> _Call:
+    return _Call(
+        Take(axis, tuple(indices.shape), adapter_for(Tensor).as_indices(indices)), (x,), dtype
+    )
+
+
 @_operator("pack(Tensor x, str layout) -> Tensor")
 def pack(x: Tensor, layout: str) -> _Call:
     return _Call(Relayout(None, _parsed_layout(layout)), (x,))
@@ -170,6 +181,8 @@ def run(request: Request, plan: Plan, tensors: Tensors) -> Tensors:
         case Unstack(axis):
             pieces = split(x, [1] * x.shape[axis], axis, dtype=dtype)
             return tuple(piece.squeeze(axis) for piece in pieces)
+        case Take(axis, _, indices):
+            return (take(x, indices, axis, dtype=dtype),)
         case Relayout(source, target):
             x = x if source is None else unpack(x, str(source))
             return (x if target is None else pack(x, str(target)),)

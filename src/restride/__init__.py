@@ -8,7 +8,9 @@ from restride.inplace.transpose import transpose_inplace
 from restride.memory.allocation import release_memory, set_idle_memory
 from restride.public.joins import block, concat, stack
 from restride.public.layouts import pack, plan_relayout, relayout, unpack
-from restride.public.plan import Plan, plan_concat, plan_transpose
+from restride.public.patterns import rearrange
+from restride.public.plan import Plan, plan_concat, plan_rearrange, plan_transpose
+from restride.public.selections import flip, pad, repeat, roll, take, tile
 from restride.public.splits import split, unstack
 from restride.public.transposes import copy, moveaxis, permute_dims, swapaxes, transpose
 from restride.settings import config, set_threads
@@ -53,24 +55,32 @@ __all__ = [
     "config",
     "convert",
     "copy",
+    "flip",
     "moveaxis",
     "pack",
+    "pad",
     "parse_layout",
     "parse_shape",
     "partition",
     "permute_dims",
     "plan_concat",
+    "plan_rearrange",
     "plan_relayout",
     "plan_transpose",
+    "rearrange",
     "register_adapter",
     "relayout",
     "release_memory",
+    "repeat",
+    "roll",
     "set_idle_memory",
     "set_threads",
     "shape_of",
     "split",
     "stack",
     "swapaxes",
+    "take",
+    "tile",
     "transpose",
     "transpose_inplace",
     "tree",

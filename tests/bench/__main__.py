@@ -10,7 +10,7 @@ import restride as rs
 from restride.bench import table
 from restride.bench.cases import Case
 from restride.bench.contenders import INTERFACES, installed_peers
-from restride.bench.jobs import GROUPS
+from restride.bench.groups import GROUPS
 from restride.bench.measure import measure, measure_job
 from tests.bench.random_cases import OPS, random_cases
 

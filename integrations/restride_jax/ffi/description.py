@@ -4,11 +4,22 @@ This is a stored format. Any change to its meaning needs a new version in `TARGE
 """
 
 import json
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
-from restride.extension import DType, Fill, Group, Operands, Plan, Settings, encodings, steps
+from restride.extension import (
+    DType,
+    Fill,
+    Group,
+    Operands,
+    Plan,
+    Settings,
+    Splice,
+    encodings,
+    steps,
+)
 
 TARGET = "restride_move_v1"
 
@@ -36,11 +47,13 @@ def _step_fields(step: steps.Step, inputs: Operands) -> tuple[Any, ...]:
             return "permute", axes
         case steps.Reshape(shapes):
             return "reshape", shapes
-        case steps.Slice(shapes):
-            return "slice", shapes
-        case steps.Pad(shapes, fill):
+        case steps.Slice(shapes, _, starts):
+            return "slice", shapes, starts
+        case steps.Pad(shapes, fill, starts):
             dtype = inputs[0].dtype
-            return "pad", shapes, dtype.name, fill.item(dtype).tobytes().hex()
+            return "pad", shapes, dtype.name, fill.item(dtype).tobytes().hex(), starts
+        case Splice(axis, cycles, permutes):
+            return "splice", axis, cycles, permutes
         case steps.Join(axis, group_counts):
             return "join", axis, group_counts
         case steps.Split(axis, pieces):
@@ -60,10 +73,13 @@ def _step(fields: tuple[Any, ...]) -> steps.Step:
             return steps.Permute(axes)
         case "reshape", shapes:
             return steps.Reshape(shapes)
-        case "slice", shapes:
-            return steps.Slice(shapes)
-        case "pad", shapes, name, item:
-            return steps.Pad(shapes, _fill(np.dtype(name), item))
+        case "slice", shapes, *starts:
+            return steps.Slice(shapes, starts=next(iter(starts), None))
+        case "pad", shapes, name, item, *starts:
+            return steps.Pad(shapes, _fill(np.dtype(name), item), *starts)
+        case "splice", axis, cycles, permutes:
+            made = [steps.Cycle(tuple(starmap(steps.Run, runs)), times) for runs, times in cycles]
+            return Splice(axis, tuple(made), permutes)
         case "join", axis, group_counts:
             return steps.Join(axis, group_counts)
         case "split", axis, pieces:

@@ -26,26 +26,26 @@ def _noise() -> Array:
     return np.random.default_rng(0).integers(0, 256, 1 << 22, np.uint8)
 
 
-def _array(rng: Random, dims: tuple[int, ...], dtype: str) -> Array:
+def array(rng: Random, dims: tuple[int, ...], dtype: str) -> Array:
     """New memory, just written, as a decoder would leave it."""
     return _noise()[rng.randrange(999) :][: np.prod(dims)].astype(dtype).reshape(dims)
 
 
-def _photograph(rng: Random) -> list[Array]:
-    return [_array(rng, (rng.randint(300, 700), rng.randint(400, 900), 3), "u1")]
+def photograph(rng: Random) -> list[Array]:
+    return [array(rng, (rng.randint(300, 700), rng.randint(400, 900), 3), "u1")]
 
 
-def _crops(side: int, most: int, rng: Random) -> list[Array]:
+def crops(side: int, fewest: int, most: int, rng: Random) -> list[Array]:
     views = []
-    for _ in range(rng.randint(30, most)):
+    for _ in range(rng.randint(fewest, most)):
         rows, columns = (rng.randint(side, 2 * side) for _ in range(2))
         top, left = rng.randint(0, rows - side), rng.randint(0, columns - side)
-        crop = _array(rng, (rows, columns, 3), "u1")[top : top + side, left : left + side]
+        crop = array(rng, (rows, columns, 3), "u1")[top : top + side, left : left + side]
         views.append(crop[:, :: rng.choice([1, -1])].transpose(2, 0, 1))
     return views
 
 
-def _assigned(xp: Any, arrays: list[Any]) -> Any:
+def assigned(xp: Any, arrays: list[Any]) -> Any:
     batch = xp.empty((len(arrays), *arrays[0].shape), dtype=xp.float32)
     for number, x in enumerate(arrays):
         batch[number] = x
@@ -75,42 +75,40 @@ def _in_both(way: Callable[[Any, list[Any]], Any]) -> dict[str, Any]:
 VARYING = (
     Job(
         "photograph to planes",
-        _photograph,
+        photograph,
         lambda x: rs.transpose(x[0], (2, 0, 1)),
         _transposes((2, 0, 1), "split"),
     ),
     Job(
         "spectrogram, time first",
-        lambda rng: [_array(rng, (rng.choice([80, 128]), rng.randint(200, 3000)), "f4")],
+        lambda rng: [array(rng, (rng.choice([80, 128]), rng.randint(200, 3000)), "f4")],
         lambda x: rs.transpose(x[0]),
         _transposes((1, 0), "transpose"),
     ),
     Job(
         "append to a cache",
-        lambda rng: [_array(rng, (1, 12, n, 64), "f4") for n in (rng.randint(50, 600), 1)],
+        lambda rng: [array(rng, (1, 12, n, 64), "f4") for n in (rng.randint(50, 600), 1)],
         lambda x: rs.concat(x, 2),
         _in_both(lambda xp, x: xp.concatenate(x, 2)),
     ),
     *(
         Job(
             f"crops of {side} to float32",
-            partial(_crops, side, most),
+            partial(crops, side, 30, most),
             lambda x: rs.stack(x, dtype=np.float32),
-            _in_both(_assigned),
+            _in_both(assigned),
         )
         for side, most in ((28, 300), (64, 300), (224, 80))
     ),
     Job(
         "padded spectrograms",
-        lambda rng: [_array(rng, (80, rng.randint(100, 800)), "f4") for _ in range(32)],
+        lambda rng: [array(rng, (80, rng.randint(100, 800)), "f4") for _ in range(32)],
         lambda x: rs.stack(x, pad=0),
         _in_both(_padded),
     ),
     Job(
         "padded tokens",
-        lambda rng: [
-            _array(rng, (rng.randint(5, 300),), "i8") for _ in range(rng.randint(30, 130))
-        ],
+        lambda rng: [array(rng, (rng.randint(5, 300),), "i8") for _ in range(rng.randint(30, 130))],
         lambda x: rs.stack(x, pad=0),
         _in_both(_padded),
     ),
@@ -150,4 +148,3 @@ KEPT = tuple(
     for dtype in ("float32", "int16")
     for least, most in ((0.5, 1), (1, 4), (4, 10))
 )
-GROUPS = {"varying": VARYING, "kept": KEPT}

@@ -104,8 +104,10 @@ def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60)
                         x[tuple([np.s_[:: 1 if n >= 0 else -1] for n in x.strides])] for x in arrays
                     ]
                     inputs = as_tensors(arrays) or []
+                elif (interface if name == "ours" else name) == "jax":
+                    inputs = wait(import_module("jax").device_put(arrays))
                 start = perf_counter()
-                result = way(inputs)
+                result = wait(way(inputs))
                 if first:
                     seconds[name].append(perf_counter() - start)
                 else:
@@ -115,6 +117,12 @@ def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60)
                     release_all_memory()
     times = {name: median(each) for name, each in seconds.items()}
     return Measurement(job.name, int(median(sizes)), times.pop("ours"), times)
+
+
+def wait(result: Any) -> Any:
+    """JAX returns before it has finished."""
+    first = result[0] if type(result) is list else result
+    return import_module("jax").block_until_ready(result) if hasattr(first, "is_ready") else result
 
 
 def release_all_memory() -> None:
@@ -127,7 +135,9 @@ def release_all_memory() -> None:
 def _checked_bytes(job: Job, name: str, result: Any, arrays: list[Array]) -> int:
     expected = job.peers["numpy"](np, arrays)
     results, wanted = (result, expected) if job.keeps else ([result], [expected])
-    if len(results) != len(wanted) or not all(map(np.array_equal, results, wanted)):
+    # Peers may fuse a multiplication with an addition, or do them in another order.
+    agree: Any = np.array_equal if name == "ours" else partial(np.allclose, atol=1e-5)
+    if len(results) != len(wanted) or not all(map(agree, results, wanted)):
         raise AssertionError(f"{name} gave a wrong result for {job.name}")
     return sum([x.nbytes for x in wanted])
 

@@ -4,15 +4,20 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
 from restride.memory.allocation import empty
 from restride.memory.mapped import may_be_mapped
 from restride.native import tuning
-from restride.plans.casting import Casting, common_dtype
+from restride.plans.casting import Casting, as_dtype, common_dtype
+from restride.plans.gathers import int64_indices
 from restride.plans.operands import DType, Group, Operands, one_by_one, regrouped
 from restride.plans.orders import Order
-from restride.plans.plan import Plan, Request
+from restride.plans.plan import Plan, Planned, Request
+from restride.plans.scaling import Scaling, check_factor, check_scalable
+from restride.portable.scaling import scaled_results
+from restride.portable.steps import Namespace
 from restride.settings import Host
 
 Array = Any
@@ -48,6 +53,54 @@ class Adapter(ABC):
     def plan(self, request: Request, arrays: Arrays, options: Options) -> Plan:
         """Promote, check the casts and the sizes, and plan. The default promotes as NumPy does."""
         return request.numpy_plan(regrouped(map(self.group_of, arrays)), *options[1:3])
+
+    def apply_scaled(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
+    ) -> Arrays:
+        """`apply`, with a scale and an offset. The default is the library's own arithmetic."""
+        plan = self.plan(request, arrays, options)
+        if not (results := [group for group in plan.outputs if group.repeat]):
+            return self.apply(request, arrays, options)
+        check_scalable(plan.inputs, results[0].dtype, options.dtype is not None)
+        for name, factor in zip(Scaling._fields, scaling, strict=True):
+            for result in () if factor is None else results:
+                check_factor(name, self.factor_of(factor), result)
+
+        def move(request: Request, operands: Arrays, dtype: DType) -> Arrays:
+            return self.apply(request, operands, Options(None, dtype, "unsafe", options.order))
+
+        with np.errstate(all="ignore"):
+            values = scaled_results(self.executor(arrays), move, request, plan, arrays, scaling)
+        return self.finish_scaled(values, options._replace(dtype=None))
+
+    def finish_scaled(self, values: Arrays, options: Options) -> Arrays:
+        """Put what the library has computed in `out`, or in the order asked for."""
+        if options.out is None and options.order == "C":
+            return values
+        unchanged = Plan(regrouped(map(self.group_of, values)), ())
+        return self.apply(Planned(unchanged), values, options)
+
+    def factor_of(self, value: Any) -> Group:
+        """The sizes and dtype of a scale or an offset."""
+        if hasattr(value, "shape") and hasattr(value, "dtype"):
+            return Group(tuple(value.shape), as_dtype(value.dtype))
+        return Group((array := np.asarray(value)).shape, array.dtype)
+
+    def executor(self, arrays: Arrays) -> Namespace:
+        """What runs steps and arithmetic as the library's own operations."""
+        return Namespace(array_namespace(*arrays))
+
+    def to_numpy(self, array: Array, name: str) -> NDArray[Any]:
+        """The values of the argument that has this name."""
+        return np.asarray(array)
+
+    def as_indices(self, indices: Any) -> Array:
+        """An array of signed integers that `Take` can hold. The default is NumPy's, in C order."""
+        return int64_indices(indices)
+
+    def quick_take(self, x: Array, indices: Any, axis: Any) -> Array | None:
+        """Like `quick_transpose`, for `take`."""
+        return None
 
     def quick_transpose(self, x: Array, axes: Any) -> Array | None:
         """The result of a call without keywords, if the library beats planning for so few items.

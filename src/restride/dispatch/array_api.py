@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from restride.dispatch.adapter import Adapter, Array, Arrays, Options, check_out
 from restride.dispatch.call import writable_views
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
+from restride.dispatch.registry import adapter_for
 from restride.memory.overlap import check_apart
 from restride.memory.views import view_of
 from restride.plans.casting import as_dtype
+from restride.plans.gathers import int64_indices
 from restride.plans.operands import Group, regrouped
 from restride.plans.orders import refuse_order
 from restride.plans.plan import Plan, Request
@@ -51,7 +53,16 @@ class ArrayApiAdapter(Adapter):
         return request.plan(operands, None if dtype is None else as_dtype(dtype), options.casting)
 
     def run(self, plan: Plan, arrays: Arrays) -> Arrays:
-        return tuple(Namespace(self.namespace(arrays)).run_to_new_arrays(plan, arrays))
+        return tuple(self.executor(arrays).run_to_new_arrays(plan, arrays))
+
+    def executor(self, arrays: Arrays) -> Namespace:
+        return Namespace(self.namespace(arrays))
+
+    def to_numpy(self, array: Array, name: str) -> NDArray[Any]:
+        return np.from_dlpack(array, device="cpu")
+
+    def as_indices(self, indices: Any) -> Array:
+        return int64_indices(adapter_for(type(indices)).to_numpy(indices, "indices"))
 
     def namespace(self, arrays: Arrays) -> Any:
         first = array_namespace(arrays[0])

@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 
 from restride import native
-from restride.dispatch.adapter import Array, Arrays, Options, PlainAdapter
+from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options, PlainAdapter
+from restride.dispatch.bindings import FactorTables, indices_at
 from restride.dispatch.decisions import fitting, has_kernels, is_movable
 from restride.dispatch.on_views import ViewCall, any_mapped, permute_in_blocks
-from restride.dispatch.prepared import NO_TABLE, prepared
+from restride.dispatch.prepared import prepared
 from restride.dispatch.registry import adapter_for
 from restride.memory.overlap import check_apart, may_alias
 from restride.moves.fold import dense, fold
 from restride.native import tuning
 from restride.native.codegen.targets import target_for
-from restride.native.layouts import layouts_table, table_of
+from restride.native.layouts import NO_TABLE, layouts_table, table_of
+from restride.plans.gathers import Take
 from restride.plans.operands import Dims, Group, operand_count
 from restride.plans.plan import Plan, Planned, Request
+from restride.plans.scaling import Scaling, is_scalable
 from restride.plans.transposes import Copy
 from restride.settings import Host, Settings, current_settings
 
@@ -28,9 +31,14 @@ _NO_OUT: Any = None, NO_TABLE, None, 0
 
 
 def move(
-    adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options, ours: bool = False
+    adapter: PlainAdapter,
+    request: Request,
+    arrays: Arrays,
+    options: Options,
+    ours: bool = False,
+    scaling: Scaling | None = None,
 ) -> Arrays | None:
-    """The results, or None if the arrays are not plain memory.
+    """The results, or None if the arrays are not plain memory or no kernel can apply `scaling`.
 
     `ours` says that `out` is NumPy arrays, apart from all else, whose every byte we may write.
     """
@@ -44,19 +52,22 @@ def move(
             views = out if ours else writable_views(out)
             targets = out and engine.read_arrays(views)
         if not (found and targets):
-            return _move_views(adapter, request, arrays, options, ours, engine)
+            return None if scaling else _move_views(adapter, request, arrays, options, ours, engine)
         addresses, layouts, dtypes, groups = found
         out_addresses, outs, out_dtypes, out_groups = targets
         if (dtype := adapter.promoted(request, dtypes, options.dtype, out_dtypes)) is None:
             return None
+        if scaling and not is_scalable(adapter.numpy_dtype(dtype), options.dtype is not None):
+            return None
         generic, sizes = _without_sizes(request) if request.has_sizes else (request, NO_TABLE)
-        keywords = out_dtypes, out is not None and not ours, options.casting, options.order
+        keeps_gaps = out is not None and not ours
+        keywords = out_dtypes, keeps_gaps, options.casting, options.order, scaling is not None
         call = prepared(adapter, generic, dtypes, dtype, settings.isa, keywords)
         kind, code, nbytes, extras = (
             groups == 1 and engine.bind(call.whole.entry, layouts, outs, sizes)
         ) or call.bind(groups, layouts, out_groups, outs, sizes)
         if (route := kind.route) == "views":
-            return _move_views(adapter, request, arrays, options, ours, engine)
+            return None if scaling else _move_views(adapter, request, arrays, options, ours, engine)
     except (TypeError, ValueError):
         try:
             adapter.plan(request, arrays, options)
@@ -64,6 +75,16 @@ def move(
             raise error from None
         raise
 
+    indices: int | None = 0
+    bindings = NO_TABLE
+    if type(request) is Take:
+        if out is not None:  # They might lie in `out`.
+            request = Take(
+                request.axis, request.dims, adapter.apply(Copy(), (request.indices,), DEFAULTS)[0]
+            )
+        if (indices := indices_at(adapter, engine, request, arrays[0])) is None:
+            return None
+        bindings = table_of([indices])
     if kind.results is None:
         results: Arrays = (result := adapter.empty(extras, dtype, nbytes),)
         operands = addresses, adapter.address(result)
@@ -75,13 +96,20 @@ def move(
             dtype,
         )
         operands = addresses, *map(adapter.address, results)
-    elif ours or _claim(
-        adapter, arrays, out, views, engine.overlap(addresses, layouts, out_addresses, outs)
-    ):
-        results, operands = out, (addresses, out_addresses)
     else:
-        return _through_new(adapter, request, arrays, options._replace(dtype=dtype))
+        results, operands = out, (addresses, out_addresses)
+    if scaling:
+        tables = FactorTables(scaling)
+        if (words := tables.words(engine, views or adapter.views(results), call.workings)) is None:
+            return None
+        bindings = table_of([indices or 0, *words])
+    if out is not None and not ours:
+        meets = engine.overlap(addresses, layouts, out_addresses, outs)
+        if not _claim(adapter, arrays, out, views, meets):
+            return _through_new(adapter, request, arrays, options._replace(dtype=dtype), scaling)
 
+    if route == "moves":
+        call.bind_listed(code)
     if route == "halves":
         inner, (head, tail) = views_for(adapter.host).inner, kind.detail
         inner(tail, inner(head, adapter.views(arrays), None), views or adapter.views(results))
@@ -90,7 +118,7 @@ def move(
     ):
         permute_in_blocks(views_for(adapter.host).inner, kind.detail, *arrays, *(views or results))
     else:
-        engine.run(code, nbytes, operands, adapter.host, call.moves_objects)
+        engine.run(code, nbytes, operands, adapter.host, call.moves_objects, bindings)
     return results
 
 
@@ -105,6 +133,10 @@ def _move_views(
     out, dtype, casting, order = options
     if (sources := adapter.views(arrays)) is None:
         return None
+    if type(request) is Take:
+        if (indices := adapter.views((request.indices,))) is None:
+            return None
+        request = Take(request.axis, request.dims, *indices)
     views = out if ours or out is None else writable_views(out)
     dtypes, out_dtypes = (
         tuple(dict.fromkeys(map(_dtype_of, side or ()))) for side in (arrays, views)
@@ -134,13 +166,17 @@ def writable_views(out: Arrays) -> Arrays:
     return views
 
 
-@lru_cache(maxsize=64)
 def _without_sizes(request: Request) -> tuple[Request, bytearray]:
     """The request that stands for all of its kind, and a table of this one's own sizes."""
-    sizes: list[int] = []
-    generic = request.with_sizes(lambda size: sizes.append(size) or 0)  # type: ignore[func-returns-value]
+    generic, sizes = request.unsized
+    table = _table_of_sizes(sizes)
+    return (request, NO_TABLE) if table is None else (generic, table)
+
+
+@lru_cache(maxsize=64)
+def _table_of_sizes(sizes: Dims) -> bytearray | None:
     fits = len(sizes) <= 4 * tuning.MOST_GROUPS and all([abs(size) < 1 << 62 for size in sizes])
-    return (generic, table_of(sizes)) if fits else (request, NO_TABLE)
+    return table_of(sizes) if fits else None
 
 
 def _allocate(adapter: PlainAdapter, groups: Any, axes: Dims | None, promoted: Any) -> Arrays:
@@ -171,10 +207,17 @@ def _claim(adapter: PlainAdapter, arrays: Arrays, out: Arrays, views: Any, meets
 
 
 def _through_new(
-    adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options
+    adapter: PlainAdapter,
+    request: Request,
+    arrays: Arrays,
+    options: Options,
+    scaling: Scaling | None = None,
 ) -> Arrays | None:
-    results = move(adapter, request, arrays, options._replace(out=None))
-    for result, out in zip(results or (), options.out or (), strict=True):
+    if (
+        results := move(adapter, request, arrays, options._replace(out=None), False, scaling)
+    ) is None:
+        return None
+    for result, out in zip(results, options.out or (), strict=True):
         move(adapter, Copy(), (result,), Options((out,)))
     return options.out
 
@@ -241,7 +284,7 @@ def dense_program(plan: Plan, settings: Settings) -> tuple[bytearray, object] | 
     """The code for C-ordered operands and what must outlive it, if the plan is one program."""
     sources, engine = dense(plan.inputs), native.engine_for(settings)
     dtypes = tuple({group.dtype: None for group in plan.inputs})
-    keywords = None, False, "unsafe", "C"
+    keywords = None, False, "unsafe", "C", False
     call = prepared(
         views_for(PlainAdapter.host), Planned(plan), dtypes, dtypes[0], settings.isa, keywords
     )

@@ -1,7 +1,8 @@
 """Decide how to do a kind of call. With symbols for sizes and strides, this makes a template."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from math import prod
 from typing import Any, Literal, NamedTuple
 
@@ -10,10 +11,11 @@ import numpy as np
 from restride.dispatch.adapter import check_out
 from restride.memory.overlap import check_distinct_items
 from restride.moves.fold import NeedsTemporaryError, fold
-from restride.moves.moves import LINE, OPERAND, Memory, Move, Strided, operands_of
+from restride.moves.moves import LINE, OPERAND, Loop, Memory, Move, Operation, Strided, operands_of
 from restride.native import tuning
-from restride.native.layouts import Reader
+from restride.native.layouts import CONTEXT, Reader
 from restride.plans.casting import Casting, check_casts, is_number
+from restride.plans.gathers import Gather
 from restride.plans.joins import Concat, Joining, Stack, Summary
 from restride.plans.operands import Dims, DType, Group, Operands
 from restride.plans.orders import Order, result_axes
@@ -26,9 +28,10 @@ from restride.settings import Host
 class Kind:
     """What all the calls that fit one template have in common."""
 
-    route: Literal["program", "pieces", "groups", "halves", "maps", "views"]
-    """A program is complete. That of pieces still needs their starts, and that of groups their
-    moves. Halves are two calls, and maps go in blocks. The rest is decided anew, on views."""
+    route: Literal["program", "pieces", "groups", "moves", "halves", "maps", "views"]
+    """A program is complete. That of pieces still needs their starts, that of groups their moves,
+    and that of moves only lists them. Halves are two calls, and maps go in blocks. The rest is
+    decided anew, on views."""
     results: tuple[tuple[DType | None, int, int], ...] | None = None
     """Each group's dtype unless it is the promoted one, and where its sizes start and stop among
     the template's extras. Its count follows them. None for one result, in C order and the promoted
@@ -61,10 +64,13 @@ class Decider:
     keeps_gaps: bool
     casting: Casting
     order: Order
+    scales: bool
     programs: Any
     """The module that makes them."""
     target: Any
     host: Host
+    operations: list[Operation] = field(default_factory=list)
+    """Those of the moves that are bound one by one, which name them by their places here."""
 
     def whole(self, layouts: Reader, outs: Reader, sizes: Reader) -> Decision:
         """For all the groups of a call together."""
@@ -75,14 +81,18 @@ class Decider:
         destinations = self._destinations(plan.outputs, outs, axes)
         if len(destinations) > tuning.MOST_GROUPS or not (
             is_movable(plan, self.keeps_gaps)
-            or (plan.folds and self._moves_objects(plan.outputs, plan.has(Pad, Cast)))
+            or (
+                plan.folds and self._moves_objects(plan.outputs, plan.has(Pad, Cast) or self.scales)
+            )
         ):
             return self._deferred()
         kind, extras = self._results(plan.outputs, axes)
         nbytes, count = sum([group.nbytes for group in plan.outputs]), _count(sources)
         try:
-            moves = fold(plan, sources, destinations, self.host.saturated)
+            moves = fold(plan, sources, destinations, self.host.saturated, self.scales)
         except NeedsTemporaryError as error:
+            if self.scales or plan.has(Gather):
+                return self._deferred()
             exact = request.with_sizes(int).plan(_plain(plan.inputs), self.dtype)
             halves = replace(
                 kind, route="halves", detail=[*map(Planned, exact.cut(error.position))]
@@ -91,13 +101,38 @@ class Decider:
         if not has_kernels(moves, self.programs, self.target):
             return self._deferred()
 
-        is_join = min(len(sources), len(moves)) > 1 and len(destinations) == 1
+        is_join = len(moves) > 1 and len(destinations) == 1 and (count > 1 or request.has_sizes)
         if is_join and (together := self.programs.shuffle_together(moves, self.target)):
             program = self.programs.joint_program(together, nbytes, count, self.target)
             return Decision(replace(kind, is_narrow=True), program, extras)
-        if (permutation := large_permutation(plan)) is not None:
+        if is_join and count == _count(destinations) == 1:
+            return Decision(replace(kind, route="moves"), self._listing(moves, nbytes), extras)
+        if not self.scales and (permutation := large_permutation(plan)) is not None:
             kind = replace(kind, route="maps", detail=permutation)
         return Decision(kind, self.programs.program_for(moves, count, self.target), extras)
+
+    def _listing(self, moves: list[Move], nbytes: int) -> Any:
+        """One template for all the moves would have a kind for each combination of their kinds."""
+        context = [CONTEXT + 2, nbytes]
+        for loops, source, destination, operation in moves:
+            if operation not in self.operations:
+                self.operations.append(operation)
+            context += self.operations.index(operation), source, destination, len(loops)
+            context += chain.from_iterable(loops)
+        return self.programs.Program(
+            self.programs.header(nbytes, True, False, len(context)) + context
+        )
+
+    def listed(self, listing: Reader, context: Reader) -> Decision:
+        """For the next move of such a listing. Its extra moves the context on past it."""
+        place, nbytes = context.words(2, 1)
+        operation, (source, destination) = self.operations[listing.word()], listing.words(2)
+        loops = [
+            Loop(listing.word(2), listing.word(), listing.word(1)) for _ in range(listing.word())
+        ]
+        moves = [Move(tuple(loops), source, destination, operation)]
+        program = self.programs.part_of_program(moves, nbytes, False, 1, self.target)
+        return Decision(Kind("moves"), program, (place + listing.place,))
 
     def joined(self, joining: Joining, table: Reader, layouts: Reader, outs: Reader) -> Decision:
         """For a join of unlike operands, from their summary: all but each group's own moves."""
@@ -107,17 +142,20 @@ class Decider:
             return self._deferred()
         sizes = table.words(3 * max(rank, 0), 0)
         summary = Summary(count, items, sizes[::3], sizes[1::3], sizes[2::3])
-        axis, dims = joining.joined(summary)
+        if (placed := joining.joined(summary)) is None:
+            return self._deferred()
+        axis, dims = placed
         result, first = Group(dims, self._joined_dtype), layouts.group(self.dtypes)
         if joining is self.request:
             check_casts(tuple(Group((), old) for old in self.dtypes), result.dtype, self.casting)
         part = joining.part_of(dims).plan((Group(first.dims, first.dtype),), result.dtype)
         axes = None if self.order == "C" else result_axes(part, first.strides, self.order)
         (destination,) = self._destinations((result,), outs, axes)
-        casts = [old for old in self.dtypes if old != result.dtype]
+        casts = [old for old in self.dtypes if self.scales or old != result.dtype]
         pad = joining.pad if isinstance(joining, Stack) else None
         can_move = are_movable({*casts, result.dtype}, self.keeps_gaps) and all(
-            programs.conversion_between(old, result.dtype, target) for old in casts
+            programs.conversion_between(old, result.dtype, target, scales=self.scales)
+            for old in casts
         )
         if not (can_move or self._moves_objects((result,), bool(casts) or pad is not None)):
             return self._deferred()
@@ -129,17 +167,19 @@ class Decider:
         if not casts and pad is None and axis and groups <= tuning.MOST_GROUPS:
             kind = replace(kind, is_narrow=rows >= LINE and row_bytes <= tuning.LARGEST_CELL)
         arranged, inner_axis = None, axis
-        if not casts and are_dense and _is_dense(destination):
-            if pad is None:
+        if not casts and are_dense and destination.is_dense and isinstance(joining, Concat | Stack):
+            if isinstance(joining, Concat) or pad is None:
                 if groups >= tuning.MANY_PIECES or row_bytes < count * tuning.LONG_PIECE:
                     arranged = programs.side_by_side(count, rows, row_bytes)
-            elif not axis and len(ragged := summary.ragged_axes) == 1:
+            elif not axis and len(ragged := summary.short_axes(dims[1:])) == 1:
                 inner_axis, fill = ragged[0], pad.item(result.dtype).tobytes()
                 rows, row_bytes = (
                     prod(dims[1 : inner_axis + 1]),
                     prod(dims[inner_axis + 1 :]) * len(fill),
                 )
-                arranged = programs.padded_rows(count, rows, row_bytes, fill)
+                arranged = programs.padded_rows(
+                    count, rows, row_bytes, fill, joining.pad_side == "left"
+                )
         if arranged:
             program = programs.joint_program(arranged, nbytes, count, target)
             return Decision(replace(kind, route="pieces", detail=inner_axis), program, extras)
@@ -179,7 +219,7 @@ class Decider:
                 operation,
             )
             for loops, start, end, operation in fold(
-                plan, (source,), (Strided(*stretch[:2], strides),), self.host.saturated
+                plan, (source,), (Strided(*stretch[:2], strides),), self.host.saturated, self.scales
             )
         ]
         program = self.programs.part_of_program(moves, nbytes, interleave, count, self.target)
@@ -250,8 +290,11 @@ def are_movable(dtypes: Collection[DType], keeps_gaps: bool) -> bool:
 
 
 def has_kernels(moves: list[Move], programs: Any, target: Any) -> bool:
-    casts = {move.operation[1:3] for move in moves if move.operation.kind == "cast"}
-    return all(programs.conversion_between(old, new, target) for old, new in casts)
+    casts = [move.operation for move in moves if move.operation.kind == "cast"]
+    return all(
+        programs.conversion_between(cast.source, cast.destination, target, scales=cast.scales)
+        for cast in casts
+    )
 
 
 def large_permutation(plan: Plan) -> Dims | None:
@@ -272,11 +315,6 @@ def _field_bytes(dtype: DType) -> int:
     if dtype.names is None:
         return dtype.itemsize
     return sum(_field_bytes(dtype[name]) for name in dtype.names)
-
-
-def _is_dense(layout: Strided) -> bool:
-    axes = zip(layout.dims, layout.strides, Strided.dense(Group(*layout[:2])).strides, strict=True)
-    return all(stride == dense or size == 1 for size, stride, dense in axes)
 
 
 def _count(memory: Memory) -> int:

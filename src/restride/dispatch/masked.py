@@ -1,6 +1,7 @@
 """Masked arrays: the data and the mask each make the same move."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -8,29 +9,35 @@ from restride.dispatch.adapter import Adapter, Array, Arrays, Options
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.plans.casting import Casting
 from restride.plans.fill import ZERO, Fill
-from restride.plans.joins import Block, Joining, Stack
 from restride.plans.operands import DType, Group
-from restride.plans.plan import Request
-from restride.plans.splits import SplitBy, Unstack
-from restride.plans.transposes import AxisOrder
+from restride.plans.plan import Planned, Request
+from restride.plans.relayouts import Relayout
+from restride.plans.scaling import Scaling
 
 
 class MaskedAdapter(Adapter):
     name = "numpy.ma"
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
-        if options.out is not None or not isinstance(
-            request, AxisOrder | Joining | Block | SplitBy | Unstack
-        ):
+        return self._with_masks(NUMPY.apply, request, arrays, options)
+
+    def apply_scaled(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
+    ) -> Arrays:
+        move = partial(NUMPY.apply_scaled, scaling=scaling)
+        return self._with_masks(move, request, arrays, options)
+
+    def _with_masks(
+        self, move: Callable[..., Arrays], request: Request, arrays: Arrays, options: Options
+    ) -> Arrays:
+        if options.out is not None or isinstance(request, Planned | Relayout):
             raise TypeError(
                 "out=, plans and packed buffers have no room for a mask; "
                 "pass x.filled(), or x.data and x.mask in turn"
             )
-        mask_request = request
-        if isinstance(request, Stack) and request.pad is not None:
-            mask_request = replace(request, pad=Fill(request.pad.is_masked))
-            request = replace(request, pad=ZERO) if request.pad.is_masked else request
-        data = NUMPY.apply(request, tuple(map(np.ma.getdata, arrays)), options)
+        mask_request = request.with_fills(lambda fill: Fill(fill.is_masked))
+        request = request.with_fills(lambda fill: ZERO if fill.is_masked else fill)
+        data = move(request, tuple(map(np.ma.getdata, arrays)), options)
         masks = tuple(map(np.ma.getmaskarray, arrays))
         masks = NUMPY.apply(mask_request, masks, Options(order=options.order))
         masked = (x for x in arrays if np.ma.isMaskedArray(x) and x is not np.ma.masked)

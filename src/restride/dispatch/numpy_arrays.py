@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restride.dispatch.adapter import Array, Arrays, Options
-from restride.dispatch.call import Views, explain
+from restride.dispatch.call import Views, explain, move
 from restride.dispatch.registry import refuse_labelled
 from restride.plans.joins import Concat, joining_of, sample_positions, string_cost
-from restride.plans.operands import Group
-from restride.plans.plan import Request
+from restride.plans.operands import Group, regrouped
+from restride.plans.plan import Plan, Planned, Request
+from restride.plans.scaling import Scaling
+from restride.portable.steps import Namespace
 
 _NESTS = list, tuple, deque
 _NUMBERS = {int, float, bool, complex}
@@ -28,6 +30,23 @@ class NumPyAdapter(Views):
         if request in _FLAT_CONCATS and (numbers := _numbers_of(arrays)) is not None:
             arrays = (numbers,)
         return super().apply(request, plain_arrays(arrays), options)
+
+    def apply_scaled(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
+    ) -> Arrays:
+        if (results := move(self, request, arrays, options, False, scaling)) is not None:
+            return results
+        if not set(map(type, arrays)) <= {np.ndarray}:
+            return self.apply_scaled(request, plain_arrays(arrays), options, scaling)
+        return super().apply_scaled(request, arrays, options, scaling)
+
+    def finish_scaled(self, values: Arrays, options: Options) -> Arrays:
+        # NumPy's own results are not aligned, and those of rank 0 are not even arrays.
+        values = tuple(map(np.asarray, values))
+        return self.apply(Planned(Plan(regrouped(map(self.group_of, values)), ())), values, options)
+
+    def executor(self, arrays: Arrays) -> Namespace:
+        return Namespace()
 
     def group_of(self, array: Array) -> Group:
         return super().group_of(array if type(array) is np.ndarray else plain_array(array))

@@ -23,6 +23,7 @@ from restride.native import engine_for, tuning
 from restride.native.codegen.targets import target_for
 from restride.plans.casting import Casting, check_casts
 from restride.plans.encodings import Encoding
+from restride.plans.gathers import Gather
 from restride.plans.joins import Block, Concat
 from restride.plans.operands import Dims, DType, Group
 from restride.plans.orders import Order, result_axes
@@ -103,7 +104,7 @@ class ViewCall:
         # NumPy's steps would not copy the bytes between fields, or beside a long double's.
         if is_small and dtype.names is None and dtype.char not in "gG":
             return None
-        if plan.has(Encoding) or not is_movable(plan, self._keeps_gaps):
+        if plan.has(Encoding, Gather) or not is_movable(plan, self._keeps_gaps):
             return None
         try:
             return fold(plan, self.layouts, self.destinations, host.saturated)

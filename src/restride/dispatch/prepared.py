@@ -12,15 +12,15 @@ from restride.moves.moves import operands_of
 from restride.moves.symbols import Trace
 from restride.native import tuning
 from restride.native.codegen.targets import target_for
-from restride.native.layouts import CONTEXT, Reader, table_of
+from restride.native.layouts import CONTEXT, NO_TABLE, Reader
 from restride.plans.joins import Block, joining_of
 from restride.plans.plan import Request
+from restride.plans.scaling import working_dtype
 from restride.settings import Isa
 
 Bound = tuple[Kind, bytearray, int, tuple[int, ...]]
 """A kind, the program's code, the bytes that it writes, and the template's extras."""
 
-NO_TABLE = table_of([])
 _DEFERRED: Bound = ON_VIEWS, NO_TABLE, 0, ()
 
 _template_bytes = 0
@@ -38,20 +38,21 @@ class PreparedCall:
         isa: Isa,
         keywords: tuple[Any, ...],
     ) -> None:
-        """`keywords` are the fields of a `Decider` from `out_dtypes` to `order`."""
+        """`keywords` are the fields of a `Decider` from `out_dtypes` to `scales`."""
         self._engine = engine = native.loaded
         types = tuple(map(adapter.numpy_dtype, dtypes)), adapter.numpy_dtype(dtype)
         self._decider = Decider(
             request, *types, *keywords, engine.program, target_for(isa), adapter.host
         )  # type: ignore[call-arg]
         self.moves_objects = types[1].kind == "O"
+        self.workings = {working_dtype(old, types[1]) for old in types[0] if keywords[-1]}
         self._joining = joining_of(request)
         # A block is planned an operand at a time, however alike they are.
         self._is_wide = (
             isinstance(request, Block)
             and sum(map(sum, request.list_lengths[:1])) > tuning.MOST_GROUPS
         )
-        self.whole, self._joined, self._group = (engine.Templates() for _ in range(3))
+        self.whole, self._joined, self._group, self._listed = (engine.Templates() for _ in range(4))
 
     def bind(
         self, groups: int, layouts: bytearray, out_groups: int, outs: bytearray, sizes: bytearray
@@ -69,6 +70,8 @@ class PreparedCall:
             self._joined, partial(decider.joined, joining), *tables
         )
         kind, code, _, _ = bound
+        if kind.route == "views" and max(groups, out_groups) <= tuning.MOST_GROUPS:
+            return self._bound(self.whole, decider.whole, layouts, outs, sizes)
         if kind.is_narrow:
             together = self._bound(self.whole, decider.whole, layouts, outs, sizes)
             if together[0].is_narrow:
@@ -76,8 +79,16 @@ class PreparedCall:
         if kind.route == "pieces":
             engine.append_starts(code, layouts, kind.detail)
         while kind.route == "groups" and not engine.bind_groups(self._group.entry, code, layouts):
-            self._trace(self._group, partial(self._next_group, layouts, code))
+            self._trace(
+                self._group, partial(self._next, partial(decider.group, joining), layouts, code)
+            )
         return bound
+
+    def bind_listed(self, code: bytearray) -> None:
+        """Complete a program that lists its moves."""
+        listing = code.copy()
+        while not self._engine.bind_groups(self._listed.entry, code, listing):
+            self._trace(self._listed, partial(self._next, self._decider.listed, listing, code))
 
     def _bound(self, templates: Any, decide: Callable[..., Decision], *tables: bytearray) -> Bound:
         def on_tables(trace: Trace | None) -> Decision:
@@ -87,10 +98,13 @@ class PreparedCall:
             self._trace(templates, on_tables)
         return bound  # type: ignore[no-any-return]
 
-    def _next_group(self, layouts: bytearray, code: bytearray, trace: Trace | None) -> Decision:
-        assert self._joining
-        layout = Reader(layouts, trace, 0, place=0, origin=Reader(code, place=CONTEXT).word())
-        return self._decider.group(self._joining, layout, Reader(code, trace, 1, CONTEXT))
+    @staticmethod
+    def _next(
+        decide: Callable[..., Decision], table: bytearray, code: bytearray, trace: Trace | None
+    ) -> Decision:
+        """Decide for the entry of the table at which the program's context stands."""
+        entry = Reader(table, trace, 0, place=0, origin=Reader(code, place=CONTEXT).word())
+        return decide(entry, Reader(code, trace, 1, CONTEXT))
 
     def _trace(self, templates: Any, decide: Callable[[Trace], Decision]) -> None:
         global _template_bytes
@@ -115,7 +129,7 @@ class PreparedCall:
         program = decider.joined(joining, *tables).program
         if kind.route == "pieces":
             return program.explain()  # type: ignore[no-any-return]
-        first = self._next_group(layouts, program.code, None).program
+        first = self._next(partial(decider.group, joining), layouts, program.code, None).program
         return [*first.explain(), "  and likewise for each further group of like operands"]
 
 

@@ -29,6 +29,7 @@ from restride.plans import encodings, steps
 from restride.plans.axes import inverse_permutation, with_size, wrap_axis
 from restride.plans.casting import Casting, as_dtype, check_casts, is_float, keeps_values
 from restride.plans.fill import Fill
+from restride.plans.gathers import Gather, Take, check_index_range, int64_indices, refuse_indices
 from restride.plans.joins import Concat, Stack
 from restride.plans.operands import (
     Dims,
@@ -43,6 +44,8 @@ from restride.plans.operands import (
 from restride.plans.orders import Order, refuse_order, result_axes
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.relayouts import Relayout
+from restride.plans.scaling import Scaling
+from restride.plans.splices import Splice
 from restride.plans.splits import SplitBy, Unstack
 from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes, Transpose
 

@@ -5,20 +5,22 @@ so that stacking and unstacking are permutations like any other.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from restride.moves.moves import OPERAND, Loop, Memory, Move, Operation, Strided
+from restride.moves.moves import OPERAND, Loop, Memory, Move, Operation, Strided, is_table
 from restride.moves.regions import AxisLoop, NotStridedError, Region, block_loops
 from restride.plans.axes import with_size
 from restride.plans.encodings import Encoding, PackBits, UnpackBits
 from restride.plans.fill import Fill
 from restride.plans.operands import Dims, DType, Group, Operands
 from restride.plans.plan import Plan
-from restride.plans.steps import Pieces
+from restride.plans.steps import Cycles, Pieces, Reshape
 
 Regions = list[Region]
+MOST_REGIONS = 256
+"""Each spliced axis multiplies them, so beyond this a second pass is quicker than planning."""
 
 
 class NeedsTemporaryError(Exception):
@@ -29,14 +31,21 @@ class NeedsTemporaryError(Exception):
 
 
 def fold(
-    plan: Plan, sources: Memory, destinations: Memory, saturated: tuple[str, ...] = ()
+    plan: Plan,
+    sources: Memory,
+    destinations: Memory,
+    saturated: tuple[str, ...] = (),
+    scales: bool = False,
 ) -> list[Move]:
     """Moves that, in any order, write each item of the destinations once.
 
     Casts to the dtypes named in `saturated` turn what is too large into the largest number.
+    With `scales`, every move but the fills applies the call's scale and offset.
     """
     if plan.has(Encoding):
         return _fold_packed(plan, sources, destinations)
+    if len(destinations) == 1 and plan.steps and isinstance(plan.steps[-1], Reshape):
+        plan, destinations = _without_last_reshape(plan, destinations[0])
     groups: list[Regions] = [[] for _ in plan.inputs]
     for group, first, count, operand, array in _overlay(plan.inputs, sources):
         if all(array.dims):
@@ -52,16 +61,40 @@ def fold(
         except NotStridedError:
             raise NeedsTemporaryError(position) from None
 
-    moves = []
+    moves: list[Move] = []
     for group, first, count, operand, array in _overlay(plan.outputs, destinations):
         for whole in groups[group]:
             is_all = count is plan.outputs[group].repeat
             for region in [whole] if is_all else whole.clipped(0, first, first + count):
                 offset, placed = region.placed((OPERAND, *array.strides))
                 destination = (operand - first) * OPERAND + offset
-                move = Move(tuple(placed), region.address, destination, region.operation)
-                moves.append(move.simplified())
+                operation = region.operation
+                if scales and operation.kind != "fill":
+                    saturates = operation.destination.name in saturated
+                    operation = operation._replace(kind="cast", saturates=saturates, scales=True)
+                move = Move(tuple(placed), region.address, destination, operation)
+                moves += _with_one_table(move.simplified())
     return moves
+
+
+def _without_last_reshape(plan: Plan, destination: Strided) -> tuple[Plan, Memory]:
+    """A dense destination has any shape, whereas regions can be cut to fit only some."""
+    if len(plan.outputs) > 1 or not destination.is_dense:
+        return plan, (destination,)
+    return Plan(plan.inputs, plan.steps[:-1]), dense(plan.stages[-2])
+
+
+def _with_one_table(move: Move) -> Iterator[Move]:
+    """Operands lie anywhere, so the steps of two loops over them would not add up."""
+    tables = [loop for loop in move.loops if is_table(loop.source)]
+    if len(tables) < 2 or move.operation.indexed:
+        yield move
+        return
+    extent, source, destination = shortest = min(tables, key=lambda loop: loop.extent)
+    loops = tuple([loop for loop in move.loops if loop is not shortest])
+    for i in range(extent):
+        ends = move.source + i * source, move.destination + i * destination
+        yield from _with_one_table(Move(loops, *ends, move.operation))
 
 
 def first_temporary(plan: Plan) -> int | None:
@@ -106,28 +139,57 @@ class _Folding:
         before, after = (old.repeat, *old.dims), (old.repeat, *dims)
         return [piece for region in parts for piece in region.reshaped(before, after)]
 
-    def pad(self, parts: Regions, old: Group, dims: Dims, fill: Fill) -> Regions:
+    def pad(self, parts: Regions, old: Group, dims: Dims, corner: Dims, fill: Fill) -> Regions:
         operation = Operation("fill", old.dtype, old.dtype, fill.item(old.dtype).tobytes())
-        before, after = (old.repeat, *old.dims), (old.repeat, *dims)
-        zeros, padding = (0,) * len(before), []
-        for axis in range(1, len(before)):
-            sizes = (*before[:axis], after[axis] - before[axis], *after[axis + 1 :])
-            if all(sizes):
-                start = with_size(zeros, axis, before[axis])
-                padding.append(Region(0, start, block_loops(sizes, zeros), operation))
+        inner, outer, corner = (old.repeat, *old.dims), (old.repeat, *dims), (0, *corner)
+        zeros, padding = (0,) * len(inner), []
+        for axis in range(1, len(inner)):
+            end = corner[axis] + inner[axis]
+            for first, length in (0, corner[axis]), (end, outer[axis] - end):
+                if all(sizes := (*inner[:axis], length, *outer[axis + 1 :])):
+                    start = (*corner[:axis], first, *zeros[axis + 1 :])
+                    padding.append(Region(0, start, block_loops(sizes, zeros), operation))
+            parts = [region.shifted(axis, corner[axis]) for region in parts]
         return parts + padding
 
-    def slice(self, parts: Regions, dims: Dims) -> Regions:
-        for axis, size in enumerate(dims, 1):
-            parts = [piece for region in parts for piece in region.clipped(axis, 0, size)]
+    def slice(self, parts: Regions, dims: Dims, corner: Dims) -> Regions:
+        for axis, (start, size) in enumerate(zip(corner, dims, strict=True), 1):
+            parts = _cut_out(parts, axis, start, size)
         return parts
+
+    def splice(self, parts: Regions, old: Group, axis: int, cycles: Cycles) -> Regions:
+        axis, position, spliced = axis + 1, 0, []
+        for cycle in cycles:
+            again = (AxisLoop(cycle.times, 0, axis, cycle.period),) if cycle.times > 1 else ()
+            place = position
+            for start, length, backwards in cycle.runs if cycle.times else ():
+                for piece in _cut_out(parts, axis, start, length):
+                    piece = piece.flipped(axis, length) if backwards else piece
+                    spliced.append(piece._replace(loops=again + piece.loops).shifted(axis, place))
+                place += length
+            position += cycle.period * cycle.times
+        if len(spliced) > max(MOST_REGIONS, len(parts)):
+            raise NotStridedError
+        return spliced
+
+    def gather(self, parts: Regions, old: Group, axis: int, count: int, indices: Any) -> Regions:
+        if not (parts and count):
+            return []
+        region, *others = parts
+        along = [loop for loop in region.loops if loop.axis == axis + 1]
+        if others or len(along) > 1:
+            raise NotStridedError
+        loops = [loop for loop in region.loops if loop.axis != axis + 1]
+        loops += [AxisLoop(count, OPERAND, axis + 1, 1)] * (count > 1)
+        indexed = old.dims[axis], along[0].stride if along else 0
+        operation = region.operation._replace(indexed=indexed)
+        return [region._replace(loops=tuple(loops), operation=operation)]
 
     def cast(self, parts: Regions, old: Group, dtype: DType) -> Regions:
         def then_cast(first: Operation) -> Operation:
             if first.kind != "fill":
-                return Operation(
-                    "cast", first.source, dtype, saturates=dtype.name in self.saturated
-                )
+                saturates = dtype.name in self.saturated
+                return first._replace(kind="cast", destination=dtype, saturates=saturates)
             value = np.frombuffer(first.constant, old.dtype).astype(dtype)
             return Operation("fill", dtype, dtype, value.tobytes())
 
@@ -153,11 +215,7 @@ class _Folding:
         position, groups = 0, []
         for length, repeat in pieces:
             span = length * repeat
-            group = [
-                piece.shifted(axis + 1, -position)
-                for region in parts
-                for piece in region.clipped(axis + 1, position, position + span)
-            ]
+            group = _cut_out(parts, axis + 1, position, span)
             if repeat > 1:
                 # Divide the axis into (repeat, length), and bring the first of these to the front.
                 before = 1, *with_size(old.dims, axis, span)
@@ -174,6 +232,14 @@ class _Folding:
 
     def encode(self, parts: Regions, old: Group, step: Encoding) -> NoReturn:
         raise NotStridedError
+
+
+def _cut_out(parts: Regions, axis: int, start: int, length: int) -> Regions:
+    return [
+        piece.shifted(axis, -start)
+        for region in parts
+        for piece in region.clipped(axis, start, start + length)
+    ]
 
 
 def _fold_packed(plan: Plan, sources: Memory, destinations: Memory) -> list[Move]:

@@ -33,6 +33,13 @@ class Strided(NamedTuple):
     def nbytes(self) -> int:
         return self.repeat * prod(self.dims) * self.dtype.itemsize
 
+    @property
+    def is_dense(self) -> bool:
+        """In C order."""
+        dense = dense_strides(self.dims, range(len(self.dims)), self.dtype.itemsize)
+        axes = zip(self.dims, self.strides, dense, strict=True)
+        return all(stride == wanted or size == 1 for size, stride, wanted in axes)
+
     @staticmethod
     def dense(group: Group, order: Sequence[int] | None = None) -> "Strided":
         strides = dense_strides(group.dims, order or range(len(group.dims)), group.dtype.itemsize)
@@ -103,6 +110,11 @@ class Operation(NamedTuple):
     """How many elements share a byte on each side. The move counts as if each had its own."""
     saturates: bool = False
     """Whether a cast turns what is too large into the largest number."""
+    scales: bool = False
+    """Whether a cast applies the call's scale and offset."""
+    indexed: tuple[int, int] | None = None
+    """The size and stride of an axis that the call's indices pick from. Each index then counts as
+    an operand, so a loop over the indices is a loop over a table."""
 
     @staticmethod
     def copy(dtype: DType) -> "Operation":

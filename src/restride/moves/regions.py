@@ -34,6 +34,15 @@ class Region(NamedTuple):
     def shifted(self, axis: int, distance: int) -> "Region":
         return self._replace(start=with_size(self.start, axis, self.start[axis] + distance))
 
+    def flipped(self, axis: int, length: int) -> "Region":
+        """As it lies once the first `length` items of the axis, which hold it, are reversed."""
+        along = [loop for loop in self.loops if loop.axis == axis]
+        address = self.address + sum([(loop.extent - 1) * loop.stride for loop in along])
+        last = self.start[axis] + sum([(loop.extent - 1) * loop.step for loop in along])
+        loops = [x._replace(stride=-x.stride) if x.axis == axis else x for x in self.loops]
+        start = with_size(self.start, axis, length - 1 - last)
+        return Region(address, start, tuple(loops), self.operation)
+
     def permuted(self, axes: Sequence[int]) -> "Region":
         start = tuple([self.start[axis] for axis in axes])
         loops = [

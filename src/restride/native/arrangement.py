@@ -31,6 +31,19 @@ class Strand(NamedTuple):
     step: int
 
 
+class Picks(NamedTuple):
+    """How a move reads the call's indices."""
+
+    first: int
+    length: int
+    stride: int
+    """Of the axis that they pick from."""
+    loops: Sequence[Loop]
+    """Over indices, from block to block."""
+    by_block: bool
+    """Otherwise the kernel reads an index for each item along, `details` apart."""
+
+
 class Arrangement(NamedTuple):
     """Loops are listed innermost first."""
 
@@ -56,6 +69,7 @@ class Arrangement(NamedTuple):
     cost: float = 0
     steps: Sequence["Part"] = ()
     """What a chain does to each of its cells."""
+    picks: Picks | None = None
 
 
 class Part(NamedTuple):

@@ -1,6 +1,7 @@
 """Choose the kernel for a move, or a chain of them where several steps cost less."""
 
 import ctypes
+from itertools import takewhile
 
 import numpy as np
 
@@ -14,15 +15,16 @@ from restride.moves.moves import (
     iterations,
     major_to_minor,
     merged,
+    split_address,
 )
 from restride.moves.symbols import size_class
 from restride.native import tuning
-from restride.native.arrangement import Arrangement, Nest, Part
+from restride.native.arrangement import Arrangement, Nest, Part, Picks
 from restride.native.codegen.conversions import COPY, PACKED, Conversion, Scalar, conversion_between
 from restride.native.codegen.targets import Target
 from restride.native.kernels.chain import cell_of, chained, steps_through
-from restride.native.kernels.items import CONVERTED_ITEMS, ITEMS
-from restride.native.kernels.patterns import MOST_TERMS
+from restride.native.kernels.items import CONVERTED_ITEMS, ITEMS, picked_items
+from restride.native.kernels.recipes import MOST_TERMS
 from restride.native.kernels.rows import ROWS, SPLAT
 from restride.native.kernels.shuffle import SHUFFLE
 from restride.native.kernels.tile import TILE
@@ -33,14 +35,17 @@ KERNELS = ROWS, SPLAT, CONVERTED_ITEMS, ITEMS, TILE, SHUFFLE
 
 def parts_for(move: Move, target: Target) -> list[Part]:
     """The kernels must have the move's cast."""
-    kind, old, new, _, packing, saturates = move.operation
+    kind, old, new, _, packing, saturates, scales, indexed = move.operation
     if packing != (1, 1):
         return _packed_parts(move, target)
-    conversion = (kind == "cast" and conversion_between(old, new, target, saturates)) or COPY
+    conversion = (
+        kind == "cast" and conversion_between(old, new, target, saturates, scales)
+    ) or COPY
     part = _part(move, conversion, target)
     if (
         part.arrangement.cost < tuning.CHAIN_COST + tuning.GOOD_ENOUGH
         or kind == "fill"
+        or indexed
         or move.nbytes < (tuning.CAST_CHAIN_FROM if kind == "cast" else tuning.CHAIN_FROM)
         or any(is_table(stride) for loop in move.loops for stride in loop[1:])
     ):
@@ -68,7 +73,8 @@ def _part(move: Move, conversion: Conversion, target: Target) -> Part:
         # The table of operands starts with a zero, from which constants count their addresses.
         memory = ctypes.create_string_buffer(constant)
         move = move._replace(source=ctypes.addressof(memory) - OPERAND)
-    best = _cheapest(Nest(move, list(loops[::-1]) or [Loop(1, *items)], items, conversion, target))
+    nest = Nest(move, list(loops[::-1]) or [Loop(1, *items)], items, conversion, target)
+    best = _picking(nest, *move.operation.indexed) if move.operation.indexed else _cheapest(nest)
     return Part(best._replace(memory=(best.memory, memory)), conversion, move.nbytes)
 
 
@@ -82,6 +88,21 @@ def _cheapest(nest: Nest) -> Arrangement:
             if is_good or not way.cost:
                 return ways[-1]
     return min(ways, key=lambda way: way.cost)
+
+
+def _picking(nest: Nest, length: int, stride: int) -> Arrangement:
+    """Long slices are moves like any other, each in the place that its index gives."""
+    first, source = split_address(nest.move.source)
+    move, items = nest.move._replace(source=source), (nest.item, nest.new_item)
+    over_indices = [loop for loop in nest.loops if is_table(loop.source)]
+    others = [loop for loop in nest.loops if not is_table(loop.source)]
+    inside = takewhile(lambda loop: not is_table(loop.source), nest.loops)
+    slices = Nest(move, others or [Loop(1, *items)], items, nest.conversion, nest.target)
+    if not over_indices or iterations(inside) * nest.new_item >= tuning.LONG_SLICE:
+        return _cheapest(slices)._replace(picks=Picks(first, length, stride, over_indices, True))
+    is_far = length * abs(stride) >= tuning.PICK_AHEAD_FROM
+    arranged = picked_items(slices, over_indices[0], is_far)
+    return arranged._replace(picks=Picks(first, length, stride, over_indices[1:], False))
 
 
 def _with_draining(way: Arrangement) -> Arrangement:

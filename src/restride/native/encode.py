@@ -6,6 +6,7 @@ from itertools import chain
 from restride.moves.moves import LINE, Loop, iterations, split_address
 from restride.moves.symbols import larger
 from restride.native import tuning
+from restride.native.arrangement import Picks
 from restride.native.codegen.compiler import compiled
 from restride.native.codegen.ir import WORD_BYTES, size_of
 from restride.native.codegen.targets import Target
@@ -39,7 +40,7 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
         drainer = compiled(
             drain, target, conversion=schedule.conversion, streaming=schedule.streaming
         )
-        source_unit, destination_unit = (scalar.size for scalar in schedule.conversion)
+        source_unit, destination_unit = (scalar.size for scalar in schedule.conversion[:2])
         if kernel:
             pitch = _pitch(schedule)
     source_operand, source_offset = split_address(arranged.source)
@@ -47,6 +48,7 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
     _, source_step, step = arranged.along[0]
     segments = (across.longest - 1) // schedule.segment + 1
     ahead = segments * (len(strands) or along.longest) if schedule.prefetches else 0
+    picks = arranged.picks or Picks(0, 0, 0, (), False)
     entries = larger(across.longest, 0 if strands else along.longest)
 
     record = MoveRecord(
@@ -60,6 +62,10 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
         source_offset=source_offset,
         destination_operand=1 + source_count + destination_operand,
         destination_offset=destination_offset,
+        first_pick=picks.first,
+        indexed_length=picks.length,
+        indexed_stride=picks.stride,
+        picks_blocks=picks.by_block,
         kernel=kernel,
         direct=schedule.direct,
         details=arranged.details,
@@ -135,7 +141,11 @@ def _destination_span(schedule: Schedule, pitch: int) -> int:
 
 def _grid_loop(schedule: Schedule, each: Loop | Side) -> LoopRecord:
     if isinstance(each, Loop):
-        return _loop(each)
+        record = _loop(each)
+        is_picked = any([each is loop for loop in schedule.picked])
+        return (
+            record._replace(source_operand=0, pick=record.source_operand) if is_picked else record
+        )
     return LoopRecord(
         each.blocks, 0, 0, 0, 0, int(each is schedule.along), int(each is schedule.across)
     )

@@ -9,7 +9,8 @@ from typing import Any
 from restride.native import program, tuning
 from restride.native.codegen.compiler import Generator, compiled
 from restride.native.codegen.python import builtin
-from restride.native.runtime import allocator, entry, pool, replay, tables, transfers
+from restride.native.layouts import NO_TABLE
+from restride.native.runtime import allocator, entry, indices, pool, replay, tables, transfers
 from restride.native.runtime.allocator import null_objects
 from restride.native.runtime.recycling import keep_at_most
 from restride.native.templates import Templates
@@ -35,6 +36,8 @@ in_our_memory = _on_first_call(allocator.in_our_memory)
 read_arrays = _on_first_call(tables.read_arrays)
 summarise = _on_first_call(tables.summarise)
 append_starts = _on_first_call(tables.append_starts)
+address_of = _on_first_call(tables.address_of)
+checked_indices = _on_first_call(indices.checked_indices)
 overlap = _on_first_call(tables.overlap)
 bind = _on_first_call(replay.bind)
 bind_groups = _on_first_call(replay.bind_groups)
@@ -42,18 +45,24 @@ transfer_spans = _on_first_call(transfers.transfer_spans)
 
 
 def run(
-    code: bytearray, nbytes: int, operands: tuple[Any, ...], host: Host, objects: bool = False
+    code: bytearray,
+    nbytes: int,
+    operands: tuple[Any, ...],
+    host: Host,
+    objects: bool = False,
+    bindings: bytearray = NO_TABLE,
 ) -> None:
     """Each operand is a NumPy array, an address or a table of addresses. Sources come first."""
     global _last_end
     start = execute_objects if objects else execute
     if (most := nbytes // tuning.THREAD_FROM) < 2:
-        start(code, operands, 1, 0)
+        start(code, operands, 1, 0, bindings)
         return
     are_awake = host.has_threads or perf_counter() - _last_end < tuning.AWAKE_SECONDS
     least = tuning.POOL_FROM if _last_end == -inf else 0 if are_awake else tuning.WAKE_FROM
     threads, launcher = host.threads() if nbytes + len(code) * tuning.CODE_COST >= least else (1, 0)
-    start(code, operands, min(most, threads), launcher or (threads > 1 and compiled(pool.launch)))
+    launcher = launcher or (threads > 1 and compiled(pool.launch))
+    start(code, operands, min(most, threads), launcher, bindings)
     _last_end = perf_counter()
 
 

@@ -87,6 +87,9 @@ def table_of(words: Sequence[int]) -> bytearray:
     return bytearray(array("q", [8 * (1 + len(words)), *words]))
 
 
+NO_TABLE = table_of([])
+
+
 def layouts_table(memory: Memory, dtypes: Sequence[DType]) -> bytearray:
     words: list[int] = []
     for dims, dtype, strides, repeat in memory:

@@ -36,8 +36,8 @@ class LoopRecord(NamedTuple):
     destination_operand: int
     along_block: int = 0
     across_block: int = 0
-    padding: int = 0
-    """To eight words, which are added as one vector."""
+    pick: int = 0
+    """The step among the call's indices. With it there are eight words, added as one vector."""
 
 
 class SideRecord(NamedTuple):
@@ -72,6 +72,12 @@ class MoveRecord(NamedTuple):
     source_offset: int
     destination_operand: int
     destination_offset: int
+
+    first_pick: int
+    indexed_length: int
+    indexed_stride: int
+    picks_blocks: int
+    """Whether each block lies in the slice that one index picks."""
 
     kernel: int
     """Rearranges items. Zero where the drain can read the rows in the source."""
@@ -126,8 +132,29 @@ class StrandRecord(NamedTuple):
     step: int
 
 
+class BindingsRecord(NamedTuple):
+    """A call's indices and factors. Strides follow: see `origin`."""
+
+    size: int
+    indices: int
+    origin: int
+    """An item's distance from here, modulo each of those strides in turn, is its position."""
+    run: int
+    """Each entry of the tables holds for this many bytes of positions."""
+    period: int
+    """After this many, the entries start again."""
+    offsets: int
+    """How many entries after each scale its offset lies."""
+    singles: int
+    doubles: int
+    """The tables, for each working type that the program has."""
+
+
 class BlockRecord(NamedTuple):
     move: int
+    bindings: int
+    pick: int
+    """The place of its first among the call's indices."""
     operands: int
     """The address of the move's source in the table of operands."""
     source: int
@@ -180,6 +207,7 @@ class ExecutionRecord(NamedTuple):
 
     program: int
     operands: int
+    bindings: int
     scratch_bytes: int
     nbytes: int
     """Of all the moves. Where chains step back, it is more than the program writes."""

@@ -43,13 +43,18 @@ class Schedule(NamedTuple):
 
     @property
     def block_count(self) -> int:
-        return self.along.blocks * self.across.blocks * iterations(self.outer)
+        return self.along.blocks * self.across.blocks * iterations([*self.outer, *self.picked])
+
+    @property
+    def picked(self) -> Sequence[Loop]:
+        """The loops over indices among those of the grid."""
+        return self.arrangement.picks.loops if self.arrangement.picks else ()
 
     @property
     def grid(self) -> list[Loop | Side]:
         """The loops over blocks, innermost first."""
         sides = [side for side in (self.along, self.across) if side.blocks > 1]
-        return sorted([*self.outer, *sides], key=self._distance)
+        return sorted([*self.outer, *self.picked, *sides], key=self._distance)
 
     def _distance(self, each: Loop | Side) -> int:
         loop = _between_blocks(each)

@@ -51,6 +51,12 @@ LONG_PIECE, MANY_PIECES = 4096, 16
 """Joins of fewer operands, whose rows are this long, do better with a move for each."""
 PIECE_PREFETCH = 256
 """How far ahead thin pieces are fetched: there may be more than the processor can follow."""
+LONG_SLICE = 4096
+"""From this size, a slice that an index picks repays being a block of its own."""
+PICK_AHEAD_FROM, PICK_AHEAD = L2, 4096
+"""From an axis that outgrows the cache, slices are fetched about this many bytes ahead."""
+FACTOR_PERIOD = 4096
+"""Scales that repeat within this many bytes of the result are listed for every item."""
 OBJECTS_AHEAD = 32
 """How many objects ahead their counts of references are fetched."""
 CHAIN_CELL = L2 // 4

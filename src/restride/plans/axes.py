@@ -9,18 +9,18 @@ from numpy.exceptions import AxisError
 AxesLike = SupportsIndex | Sequence[SupportsIndex]
 
 
-def as_axes(axes: AxesLike) -> tuple[int, ...]:
+def as_axes(axes: AxesLike, name: str = "axes") -> tuple[int, ...]:
     """One axis or several, as a tuple of plain integers."""
     if isinstance(axes, int):
         return (index(axes),)
     if isinstance(axes, set | frozenset | dict):
-        raise TypeError(f"axes must come in order, as a tuple or list; got {axes!r}")
+        raise TypeError(f"{name} must come in order, as a tuple or list; got {axes!r}")
     try:
         return tuple(map(index, axes))  # type: ignore[arg-type]
     except TypeError:
         if isinstance(axes, SupportsIndex):
             return (index(axes),)
-        raise TypeError(f"axes must be integers, got {axes!r}") from None
+        raise TypeError(f"{name} must be integers, got {axes!r}") from None
 
 
 def wrap_axis(axis: int, rank: int) -> int:

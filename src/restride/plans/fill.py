@@ -45,13 +45,13 @@ class Fill:
     def is_masked(self) -> bool:
         return isinstance(self.value, np.ndarray) and self.value is np.ma.masked
 
-    def item(self, dtype: DType) -> NDArray[Any]:
+    def item(self, dtype: DType, name: str = "pad") -> NDArray[Any]:
         """The value as an array of rank 0. Floats may round it; other types must hold it."""
         item = np.zeros((), dtype)
         if self == ZERO:
             return item
         if self.is_masked:
-            raise ValueError("pad=np.ma.masked needs masked operands; wrap them in np.ma.asarray")
+            raise ValueError(f"{name}=np.ma.masked needs masked arrays; wrap them in np.ma.asarray")
         try:
             with np.errstate(all="ignore"):
                 cast = item.copy()
@@ -61,11 +61,14 @@ class Fill:
                 return item
         except (TypeError, ValueError, OverflowError):
             pass
-        raise ValueError(f"{dtype} cannot hold pad={self.value!r}; change pad= or pass dtype=")
+        raise ValueError(
+            f"{dtype} cannot hold {name}={self.value!r}; change {name}= or pass dtype="
+        )
 
-    def check(self, dtype: DType) -> None:
+    def check(self, dtype: DType, name: str = "pad") -> None:
         """`ZERO` stands for zero bits, but a user's 0 is a number, which one float type lacks."""
-        (Fill(0.0) if self == ZERO and dtype.name == "float8_e8m0fnu" else self).item(dtype)
+        lacks_zero = self == ZERO and dtype.name == "float8_e8m0fnu"
+        (Fill(0.0) if lacks_zero else self).item(dtype, name)
 
 
 ZERO = Fill(0)

@@ -1,11 +1,12 @@
 """Requests that join many arrays into one."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, product
 from math import prod
-from typing import NamedTuple
+from operator import sub
+from typing import Literal, NamedTuple
 
 from restride.plans.axes import with_size, wrap_axis
 from restride.plans.casting import Casting
@@ -16,6 +17,7 @@ from restride.plans.plan import Plan, Planned, Request
 from restride.plans.steps import Join, Pad, Reshape, Step
 
 STRING_OVERHEAD = 16
+Side = Literal["left", "right"]
 
 
 class Summary(NamedTuple):
@@ -28,9 +30,9 @@ class Summary(NamedTuple):
     totals: Dims
     """The least, the greatest and the sum of the sizes on each axis."""
 
-    @property
-    def ragged_axes(self) -> list[int]:
-        return [axis for axis, size in enumerate(self.smallest) if size != self.largest[axis]]
+    def short_axes(self, padded: Dims) -> list[int]:
+        """Those on which some operand falls short of these sizes."""
+        return [axis for axis, size in enumerate(self.smallest) if size != padded[axis]]
 
 
 class Joining(Request):
@@ -39,8 +41,8 @@ class Joining(Request):
     promotes = True
 
     @abstractmethod
-    def joined(self, summary: Summary) -> tuple[int, Dims]:
-        """The result's axis along which the operands follow each other, and its sizes."""
+    def joined(self, summary: Summary) -> tuple[int, Dims] | None:
+        """The result's axis along which the operands follow each other, if any, and its sizes."""
 
     def part_of(self, result: Dims) -> Request:
         """The request that makes, of some operands, their stretch of this result."""
@@ -73,24 +75,29 @@ class Concat(Joining):
 class Stack(Joining):
     axis: int = 0
     pad: Fill | None = None
-    padded_dims: Dims | None = None
-    """What the operands are padded to, if not the largest sizes among them."""
+    pad_to: tuple[int | None, ...] | int | None = None
+    """The padded size of each axis, or of the first. None stands for the operands' largest."""
+    pad_side: Side = "right"
+
+    def with_fills(self, change: Callable[[Fill], Fill]) -> Request:
+        return self if self.pad is None else replace(self, pad=change(self.pad))
 
     def joined(self, summary: Summary) -> tuple[int, Dims]:
-        dims = summary.largest
         if self.pad is None:
-            self.steps((Group(summary.smallest, BYTES), Group(dims, BYTES)))
+            self.steps((Group(summary.smallest, BYTES), Group(summary.largest, BYTES)))
+        dims = self._padded(summary.largest)
         axis = wrap_axis(self.axis, len(dims) + 1)
         return axis, (*dims[:axis], summary.operands, *dims[axis:])
 
     def part_of(self, result: Dims) -> Request:
-        return replace(self, padded_dims=with_size(result, self.axis % len(result)))
+        dims = with_size(result, self.axis % len(result))
+        return self if self.pad is None else replace(self, pad_to=dims)
 
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         first = operands[0].dims
         axis = wrap_axis(self.axis, len(first) + 1)
         for number, dims in _numbered(operands):
-            if len(dims) != len(first) or (dims != first and self.pad is None):
+            if len(dims) != len(first) or (self.pad is None and dims != first):
                 remedy = "pass pad= to pad them" if len(dims) == len(first) else "ranks must agree"
                 raise ValueError(
                     f"operand {number} has shape {dims} but operand 0 has shape {first}; {remedy}"
@@ -98,12 +105,37 @@ class Stack(Joining):
         steps: list[Step] = []
         if self.pad is not None:
             self.pad.check(operands[0].dtype)
-            if self.padded_dims or any(group.dims != first for group in operands):
-                every = zip(*(group.dims for group in operands), strict=True)
-                first = self.padded_dims or tuple(map(max, every))
-                steps.append(Pad((first,) * len(operands), self.pad))
+            every = zip(*(group.dims for group in operands), strict=True)
+            first = self._padded(tuple(map(max, every)), operands)
+            if self.pad_to is not None or any(group.dims != first for group in operands):
+                starts = tuple([tuple(map(sub, first, group.dims)) for group in operands])
+                is_left = self.pad_side == "left"
+                steps.append(Pad((first,) * len(operands), self.pad, starts if is_left else None))
         new_axis = Reshape(((*first[:axis], 1, *first[axis:]),) * len(operands))
         return *steps, new_axis, Join(axis, (len(operands),))
+
+    def _padded(self, largest: Dims, operands: Operands = ()) -> Dims:
+        """Errors name one of `operands`."""
+        wanted = self.pad_to
+        if wanted is None:
+            return largest
+        if not isinstance(wanted, tuple):
+            wanted = wanted, *[None] * (len(largest) - 1)
+        if len(wanted) != len(largest):
+            raise ValueError(
+                f"pad_to={self.pad_to} does not match operands of rank {len(largest)}; "
+                "give a size or None for each of their axes"
+            )
+        for axis, size in enumerate(wanted):
+            if size is not None and largest[axis] > size:
+                number = next((n for n, dims in _numbered(operands) if dims[axis] > size), 0)
+                raise ValueError(
+                    f"operand {number} is longer on axis {axis} than pad_to={self.pad_to} allows; "
+                    f"cut it first, or pad to {largest[axis]} or more"
+                )
+        return tuple(
+            [own if size is None else size for own, size in zip(largest, wanted, strict=True)]
+        )
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 from restride.plans.casting import Casting, check_casts, common_dtype
-from restride.plans.operands import DType, Group, Operands, listed, regrouped
+from restride.plans.fill import Fill
+from restride.plans.operands import Dims, DType, Group, Operands, listed, regrouped
 from restride.plans.steps import Cast, Permute, Step
 
 
@@ -32,6 +34,10 @@ class Plan:
     @property
     def folds(self) -> bool:
         return all(step.folds(inputs) for step, inputs in self.steps_with_inputs())
+
+    @property
+    def repeats_items(self) -> bool:
+        return any(step.repeats_items for step in self.steps)
 
     def has(self, *kinds: type) -> bool:
         return any(isinstance(step, kinds) for step in self.steps)
@@ -107,6 +113,17 @@ class Request(ABC):
     def with_sizes(self, change: Callable[[int], int]) -> "Request":
         """The same request, with `change` applied to each of its own sizes in turn."""
         return self
+
+    def with_fills(self, change: Callable[[Fill], Fill]) -> "Request":
+        """Likewise for each value that it pads with."""
+        return self
+
+    @cached_property
+    def unsized(self) -> tuple["Request", Dims]:
+        """The request that stands for all that differ only in their sizes, and this one's."""
+        sizes: list[int] = []
+        generic = self.with_sizes(lambda size: sizes.append(size) or 0)  # type: ignore[func-returns-value]
+        return generic, tuple(sizes)
 
     def plan(
         self, operands: Operands, dtype: DType | None = None, casting: Casting = "unsafe"

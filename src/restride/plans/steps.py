@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from itertools import chain, islice, repeat
 from math import inf
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from restride.plans.axes import inverse_permutation, kept_axes, with_size
 from restride.plans.casting import keeps_values
@@ -20,13 +20,35 @@ Pieces = tuple[tuple[int, int], ...]
 """Pairs of a length and how many pieces in a row have it."""
 
 
+class Run(NamedTuple):
+    """Adjacent items of an axis. `start` is the lowest, even if they are read backwards."""
+
+    start: int
+    length: int
+    backwards: bool = False
+
+
+class Cycle(NamedTuple):
+    runs: tuple[Run, ...]
+    times: int = 1
+
+    @property
+    def period(self) -> int:
+        return sum([run.length for run in self.runs])
+
+
+Cycles = tuple[Cycle, ...]
+
+
 class Executor(Protocol):
     """Carries out steps a group at a time. `old` is what the group was before the step."""
 
     def permute(self, parts: Parts, axes: Dims) -> Parts: ...
     def reshape(self, parts: Parts, old: Group, dims: Dims) -> Parts: ...
-    def pad(self, parts: Parts, old: Group, dims: Dims, fill: Fill) -> Parts: ...
-    def slice(self, parts: Parts, dims: Dims) -> Parts: ...
+    def pad(self, parts: Parts, old: Group, dims: Dims, corner: Dims, fill: Fill) -> Parts: ...
+    def slice(self, parts: Parts, dims: Dims, corner: Dims) -> Parts: ...
+    def splice(self, parts: Parts, old: Group, axis: int, cycles: Cycles) -> Parts: ...
+    def gather(self, parts: Parts, old: Group, axis: int, count: int, indices: Any) -> Parts: ...
     def cast(self, parts: Parts, old: Group, dtype: DType) -> Parts: ...
     def join(self, members: list[Parts], old: Operands, axis: int) -> Parts: ...
     def split(self, parts: Parts, old: Group, axis: int, pieces: Pieces) -> list[Parts]: ...
@@ -44,6 +66,16 @@ class Step(ABC):
     @abstractmethod
     def batched(self, inputs: Operands, size: int) -> tuple["Step", ...]:
         """The same for operands that have a new first axis."""
+
+    @property
+    def repeats_items(self) -> bool:
+        """Whether it may read an item twice. Its adjoint then sums, which only a library can."""
+        return False
+
+    @property
+    def copies(self) -> bool:
+        """Whether a library's result for it is always new memory, and never a view."""
+        return False
 
     def folds(self, inputs: Operands) -> bool:
         """Whether moves can do it. Otherwise the array's library must."""
@@ -128,35 +160,45 @@ class Reshape(Resize):
 
 
 @dataclass(frozen=True)
-class Pad(Resize):
-    """Extend the end of each axis."""
+class Margins(Resize):
+    """A step between arrays and larger ones, in which `fill` lies around them."""
 
     fill: Fill = ZERO
+    starts: tuple[Dims, ...] | None = None
+    """Where each lies in the larger one, if not at the start of every axis."""
 
+    @property
+    def corners(self) -> tuple[Dims, ...]:
+        return self.starts or tuple([(0,) * len(dims) for dims in self.shapes])
+
+    def batched(self, inputs: Operands, size: int) -> tuple[Step, ...]:
+        starts = self.starts and tuple((0, *corner) for corner in self.starts)
+        return Resize.batched(replace(self, starts=starts), inputs, size)
+
+
+@dataclass(frozen=True)
+class Pad(Margins):
     def inverse(self, inputs: Operands) -> Step:
-        return Slice(_shapes(inputs), self.fill)
+        return Slice(_shapes(inputs), self.fill, self.starts)
 
     def tangent(self) -> Step:
-        return Pad(self.shapes)
+        return replace(self, fill=ZERO)
 
     def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
-        return list(map(executor.pad, groups, inputs, self.shapes, repeat(self.fill)))
+        fills = repeat(self.fill)
+        return list(map(executor.pad, groups, inputs, self.shapes, self.corners, fills))
 
     def __str__(self) -> str:
         return f"pad with {self.fill.value}"
 
 
 @dataclass(frozen=True)
-class Slice(Resize):
-    """Drop the padding, whose value is `fill`, from the end of each axis."""
-
-    fill: Fill = ZERO
-
+class Slice(Margins):
     def inverse(self, inputs: Operands) -> Step:
-        return Pad(_shapes(inputs), self.fill)
+        return Pad(_shapes(inputs), self.fill, self.starts)
 
     def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
-        return list(map(executor.slice, groups, self.shapes))
+        return list(map(executor.slice, groups, self.shapes, self.corners))
 
     def __str__(self) -> str:
         return "slice"
@@ -168,6 +210,8 @@ class Join(Step):
 
     axis: int
     group_counts: tuple[int, ...]
+
+    copies = True
 
     def members(self, groups: Any) -> list[Any]:
         remaining = iter(groups)

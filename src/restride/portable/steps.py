@@ -1,7 +1,7 @@
 """Run a plan's steps, unsimplified, as calls to an array-API namespace."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, islice, pairwise
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ from array_api_compat import device
 from restride.plans.axes import with_size
 from restride.plans.encodings import Encoding
 from restride.plans.fill import Fill
+from restride.plans.gathers import check_index_range
 from restride.plans.operands import Dims, DType, Group, Operands
 from restride.plans.plan import Plan
-from restride.plans.steps import Join, Pieces
+from restride.plans.scaling import working_dtype
+from restride.plans.steps import Cycles, Pieces
 from restride.portable.encodings import library_dtype, run_encoding, uses_numpy_dtypes
 
 Arrays = list[Any]
@@ -33,7 +35,7 @@ class Namespace:
         return list(chain.from_iterable(groups))
 
     def run_to_new_arrays(self, plan: Plan, arrays: Sequence[Any]) -> Arrays:
-        is_new = bool(plan.steps) and isinstance(plan.steps[-1], Join)
+        is_new = bool(plan.steps) and plan.steps[-1].copies
         return [self.finish(result, is_new) for result in self.run(plan, arrays)]
 
     def finish(self, result: Any, is_new: bool) -> Any:
@@ -45,24 +47,73 @@ class Namespace:
     def reshape(self, parts: Arrays, old: Group, dims: Dims) -> Arrays:
         return [self.xp.reshape(x, dims) for x in parts]
 
-    def pad(self, parts: Arrays, old: Group, dims: Dims, fill: Fill) -> Arrays:
+    def pad(self, parts: Arrays, old: Group, dims: Dims, corner: Dims, fill: Fill) -> Arrays:
         xp, value = self.xp, fill.item(old.dtype)
         scalar = value if uses_numpy_dtypes(xp) else value.item()
-        for axis, (size, new_size) in enumerate(zip(old.dims, dims, strict=True)):
-            if size != new_size:
-                missing = with_size((*dims[:axis], *old.dims[axis:]), axis, new_size - size)
-                padding = xp.full(missing, scalar, dtype=parts[0].dtype, device=device(parts[0]))
-                parts = [self.concat([x, padding], axis) for x in parts]
+        for axis, (size, start) in enumerate(zip(old.dims, corner, strict=True)):
+            if size != dims[axis]:
+                current, like = (*dims[:axis], *old.dims[axis:]), parts[0]
+                before, after = (
+                    [
+                        xp.full(
+                            with_size(current, axis, width),
+                            scalar,
+                            dtype=like.dtype,
+                            device=device(like),
+                        )
+                    ]
+                    if width
+                    else []
+                    for width in (start, dims[axis] - size - start)
+                )
+                parts = [self.concat([*before, x, *after], axis) for x in parts]
         return parts
 
-    def slice(self, parts: Arrays, dims: Dims) -> Arrays:
-        return [x[(*map(slice, dims), ...)] for x in parts]
+    def slice(self, parts: Arrays, dims: Dims, corner: Dims) -> Arrays:
+        for axis, (start, length) in enumerate(zip(corner, dims, strict=True)):
+            parts = [self.narrow(x, axis, start, length) for x in parts]
+        return parts
+
+    def narrow(self, x: Any, axis: int, start: int, length: int) -> Any:
+        return x[(*[slice(None)] * axis, slice(start, start + length), ...)]
+
+    def splice(self, parts: Arrays, old: Group, axis: int, cycles: Cycles) -> Arrays:
+        xp, stretches = self.xp, []
+        for cycle in cycles:
+            pieces = []
+            for start, length, backwards in cycle.runs:
+                piece = self.narrow(parts[0], axis, start, length)
+                pieces.append(xp.flip(piece, axis=axis) if backwards else piece)
+            x = self.concat(pieces, axis) if len(pieces) > 1 else pieces[0]
+            if cycle.times != 1:
+                once, often = (with_size(old.dims, axis, n, cycle.period) for n in (1, cycle.times))
+                x = xp.broadcast_to(xp.reshape(x, once), often)
+                x = xp.reshape(x, with_size(old.dims, axis, cycle.times * cycle.period))
+            stretches.append(x)
+        return [self.concat(stretches, axis) if len(stretches) > 1 else stretches[0]]
+
+    def gather(self, parts: Arrays, old: Group, axis: int, count: int, indices: Any) -> Arrays:
+        xp, x, length = self.xp, parts[0], old.dims[axis]
+        indices = xp.reshape(xp.asarray(indices, device=device(x)), (count,))
+        if count:
+            check_index_range(int(xp.min(indices)), int(xp.max(indices)), length)
+        return [xp.take(x, xp.where(indices < 0, indices + length, indices), axis=axis)]
 
     def cast(self, parts: Arrays, old: Group, dtype: DType) -> Arrays:
         return parts if old.dtype == dtype else [self.astype(x, dtype) for x in parts]
 
     def astype(self, x: Any, dtype: DType) -> Any:
         return self.xp.astype(x, library_dtype(dtype, self.xp))
+
+    def working_dtype(self, source: DType, result: DType) -> DType:
+        return working_dtype(source, result)
+
+    def like(self, value: Any, model: Any) -> Any:
+        """A number or an array, in the model's dtype and on its device."""
+        return self.xp.asarray(value, dtype=model.dtype, device=device(model))
+
+    def full_like(self, model: Any, value: int, dtype: DType) -> Any:
+        return self.xp.full_like(model, value, dtype=library_dtype(dtype, self.xp))
 
     def join(self, members: list[Arrays], old: Operands, axis: int) -> Arrays:
         return [self.concat(list(chain.from_iterable(members)), axis)]
@@ -76,8 +127,8 @@ class Namespace:
         return [list(islice(made, repeat)) for _, repeat in pieces]
 
     def cut(self, x: Any, lengths: list[int], axis: int) -> Sequence[Any]:
-        bounds = pairwise(accumulate(lengths, initial=0))
-        return [x[(*[slice(None)] * axis, slice(start, stop), ...)] for start, stop in bounds]
+        starts = accumulate(lengths, initial=0)
+        return [self.narrow(x, axis, *piece) for piece in zip(starts, lengths, strict=False)]
 
     def encode(self, parts: Arrays, old: Group, step: Encoding) -> Arrays:
         return [run_encoding(step, parts[0], old, self.xp)]

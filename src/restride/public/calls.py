@@ -14,6 +14,7 @@ from restride.native.tuning import TINY_ITEMS
 from restride.plans.casting import Casting
 from restride.plans.orders import Order
 from restride.plans.plan import Request
+from restride.plans.scaling import Scaling
 from restride.settings import current_settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -57,7 +58,13 @@ def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> O
     return Options(out, dtype, casting, order)
 
 
-def run(request: Request, arrays: Arrays, given: Options) -> Arrays:
+def run(
+    request: Request, arrays: Arrays, given: Options, scale: Any = None, offset: Any = None
+) -> Arrays:
+    if scale is not None or offset is not None:
+        if given.casting == "same_kind":  # Every scaled result passes through a float.
+            given = Options(given.out, given.dtype, "unsafe", given.order)
+        return common_adapter(arrays).apply_scaled(request, arrays, given, Scaling(scale, offset))
     kind = type(arrays[0])
     if kind is ndarray:
         if (results := move(NUMPY, request, arrays, given)) is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from operator import index
-from typing import Any, Never, SupportsIndex
+from typing import Any, Never, SupportsIndex, get_args
 
 from numpy import array, ascontiguousarray, concatenate, ndarray
 
@@ -12,7 +12,7 @@ from restride.dispatch.registry import adapter_for
 from restride.native.tuning import FEW_TINY_OPERANDS
 from restride.plans.casting import Casting
 from restride.plans.fill import Fill
-from restride.plans.joins import Block, Concat, Stack
+from restride.plans.joins import Block, Concat, Side, Stack
 from restride.plans.orders import Order
 from restride.plans.transposes import MoveAxis
 from restride.public.calls import (
@@ -32,9 +32,13 @@ _concat_request = lru_cache(maxsize=64)(Concat)
 
 
 @lru_cache(maxsize=64)
-def _stack_request(axis: int, pad: Any) -> Stack:
+def _stack_request(axis: int, pad: Any, pad_to: Any, pad_side: Side) -> Stack:
     """Only integers may be looked up, since other pads can be equal and yet differ."""
-    return Stack(axis, None if pad is None else Fill(pad))
+    if pad_side not in get_args(Side):
+        raise ValueError(f"pad_side must be one of {get_args(Side)}, got {pad_side!r}")
+    if pad is None and (pad_to is not None or pad_side != "right"):
+        raise TypeError("pad_to= and pad_side= need a value to fill with; pass pad=0")
+    return Stack(axis, None if pad is None else Fill(pad), pad_to, pad_side)
 
 
 @traceable
@@ -46,6 +50,8 @@ def concat(
     dtype: Any = None,
     casting: Casting = "same_kind",
     order: Order = "C",
+    scale: Any = None,
+    offset: Any = None,
     **torch_keywords: Never,
 ) -> Array:
     """Join arrays along an existing axis or, with `axis=None`, flatten and join them.
@@ -55,7 +61,7 @@ def concat(
     """
     if torch_keywords:
         refuse_keywords("concat", torch_keywords, "pass axis=")
-    is_default = out is dtype is None and order == "C" and casting == "same_kind"
+    is_default = out is dtype is scale is offset is None and order == "C" and casting == "same_kind"
     given = DEFAULTS if is_default else Options(one_out(out), dtype, casting, order)
     if is_default and (type(arrays) is list or type(arrays) is tuple) and arrays:
         if (kind := type(arrays[0])) is not ndarray:
@@ -69,7 +75,7 @@ def concat(
                 pass  # The request below words the error better.
 
     request = _concat_request(None if axis is None else index(axis))
-    return run(request, as_operands(arrays, "concat"), given)[0]
+    return run(request, as_operands(arrays, "concat"), given, scale, offset)[0]
 
 
 @traceable
@@ -78,16 +84,24 @@ def stack(
     axis: SupportsIndex = 0,
     *,
     pad: Any = None,
+    pad_to: Any = None,
+    pad_side: Side = "right",
     out: Array | None = None,
     dtype: Any = None,
     casting: Casting = "same_kind",
     order: Order = "C",
+    scale: Any = None,
+    offset: Any = None,
     **torch_keywords: Never,
 ) -> Array:
     """Join arrays of one shape along a new axis.
 
-    With `pad`, the shapes may differ: that value fills the end of each axis up to the largest
-    size. The other keywords are those of `transpose`.
+    Args:
+        pad: Let the shapes differ, and fill each axis up to the largest size with this value.
+        pad_to: Fill up to this size of the operands' first axis instead, or to one size for each
+            of their axes, where None is the largest. An operand that is longer is an error.
+        pad_side: "left" puts the padding before the items. The other keywords are those of
+            `transpose`.
     """
     if torch_keywords:
         refuse_keywords("stack", torch_keywords, "pass axis=")
@@ -95,7 +109,7 @@ def stack(
     if type(arrays) is not list or not arrays:
         arrays = as_operands(arrays, "stack")
     kind = type(arrays[0])
-    if given is DEFAULTS and pad is None:
+    if given is DEFAULTS and pad is pad_to is scale is offset is None and pad_side == "right":
         if kind is not ndarray:
             if (result := adapter_for(kind).quick_join(arrays, axis, True)) is not None:
                 return result
@@ -109,8 +123,20 @@ def stack(
             except (TypeError, ValueError, OverflowError):
                 pass  # The request below words the error better.
     is_plain = pad is None or type(pad) is int
-    request = (_stack_request if is_plain else _stack_request.__wrapped__)(index(axis), pad)
-    return run(request, tuple(arrays), given)[0]
+    make = _stack_request if is_plain else _stack_request.__wrapped__
+    request = make(index(axis), pad, None if pad_to is None else _padded_sizes(pad_to), pad_side)
+    return run(request, tuple(arrays), given, scale, offset)[0]
+
+
+def _padded_sizes(pad_to: Any) -> Any:
+    try:
+        if isinstance(pad_to, list | tuple):
+            return tuple([None if size is None else index(size) for size in pad_to])
+        return index(pad_to)
+    except TypeError:
+        raise TypeError(
+            f"pad_to must be a size, or a size or None for each axis, got {pad_to!r}"
+        ) from None
 
 
 @traceable
@@ -121,6 +147,8 @@ def block(
     dtype: Any = None,
     casting: Casting = "same_kind",
     order: Order = "C",
+    scale: Any = None,
+    offset: Any = None,
 ) -> Array:
     """Assemble an array from nested lists of blocks, in one pass, as `np.block` does.
 
@@ -128,7 +156,8 @@ def block(
     on. The keywords are those of `transpose`.
     """
     blocks, list_lengths = _flattened(nested_lists)
-    return run(Block(list_lengths), blocks, options(one_out(out), dtype, casting, order))[0]
+    given = options(one_out(out), dtype, casting, order)
+    return run(Block(list_lengths), blocks, given, scale, offset)[0]
 
 
 def _flattened(nested: Any) -> tuple[Arrays, tuple[tuple[int, ...], ...]]:

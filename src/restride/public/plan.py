@@ -15,6 +15,7 @@ from restride.plans.orders import Order, check_order
 from restride.plans.plan import Planned, Request
 from restride.plans.transposes import Transpose
 from restride.public.calls import as_operands, many_outs, one_out, options, run, traceable
+from restride.public.patterns import request_for
 from restride.shapes import BaseShape, as_array_shape
 
 
@@ -78,6 +79,23 @@ def plan_transpose(
     """Plan `transpose` for a `Shape`, its text, or an example array."""
     request = Transpose.of(axes)
     return Plan(_planned(request, [shape], dtype, casting), _order=order)
+
+
+def plan_rearrange(
+    shape: Any,
+    pattern: str,
+    /,
+    *,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+    order: Order = "C",
+    **sizes: SupportsIndex,
+) -> Plan:
+    """Plan `rearrange` for a `Shape`, its text or an example array, or for a list of those."""
+    is_list = isinstance(shape, list | tuple) and not any([type(size) is int for size in shape])
+    shapes = as_operands(shape, "plan_rearrange") if is_list else [shape]
+    planned = _planned(request_for(pattern, sizes, is_list), shapes, dtype, casting)
+    return Plan(planned, _takes_many=is_list, _order=order)
 
 
 def plan_concat(

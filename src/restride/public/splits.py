@@ -24,6 +24,8 @@ def split(
     dtype: Any = None,
     casting: Casting = "same_kind",
     order: Order = "C",
+    scale: Any = None,
+    offset: Any = None,
     **torch_keywords: Never,
 ) -> Arrays:
     """Cut `x` along an axis into pieces that each own their memory.
@@ -46,7 +48,7 @@ def split(
     request = SplitBy(
         index(axis), count, _integers(sizes, "sizes"), _integers(at, "at"), bool(uneven)
     )
-    return run(request, (x,), options(many_outs(out), dtype, casting, order))
+    return run(request, (x,), options(many_outs(out), dtype, casting, order), scale, offset)
 
 
 @traceable
@@ -58,12 +60,15 @@ def unstack(
     dtype: Any = None,
     casting: Casting = "same_kind",
     order: Order = "C",
+    scale: Any = None,
+    offset: Any = None,
     **torch_keywords: Never,
 ) -> Arrays:
     """Copy each slice of `x` along an axis into an array of its own. See `split`."""
     if torch_keywords:
         refuse_keywords("unstack", torch_keywords, "pass axis=")
-    return run(Unstack(index(axis)), (x,), options(many_outs(out), dtype, casting, order))
+    given = options(many_outs(out), dtype, casting, order)
+    return run(Unstack(index(axis)), (x,), given, scale, offset)
 
 
 def _integers(values: Sequence[SupportsIndex] | None, name: str) -> tuple[int, ...] | None:

@@ -45,6 +45,8 @@ def transpose(
     dtype: Any = None,
     casting: Casting = "same_kind",
     order: Order = "C",
+    scale: Any = None,
+    offset: Any = None,
     **torch_keywords: Never,
 ) -> Array:
     """Copy `x` with its axes permuted: axis i of the result is axis `axes[i]` of `x`.
@@ -56,6 +58,8 @@ def transpose(
         dtype: Cast to this dtype, in the same pass.
         casting: NumPy's rule for which casts are allowed.
         order: The result's order in memory: "C", "F", or "K" to keep that of `x`.
+        scale: Multiply by this number, or array that broadcasts to the result, in the same pass.
+        offset: And then add this. An integer result is rounded and saturates.
 
     Returns:
         `out`, or else new memory of the same library as `x`. It is never a view.
@@ -68,7 +72,7 @@ def transpose(
         )
     if torch_keywords:
         refuse_keywords("transpose", torch_keywords, "pass axes=, or call swapaxes(x, a, b)")
-    if out is dtype is None and order == "C" and casting == "same_kind":
+    if out is dtype is scale is offset is None and order == "C" and casting == "same_kind":
         given = DEFAULTS
         if type(x) is not ndarray:
             if (result := adapter_for(type(x)).quick_transpose(x, axes)) is not None:
@@ -86,7 +90,8 @@ def transpose(
         request = _transpose_request(*axes) if type(axes) is tuple else None
     except TypeError:
         request = None
-    return run(request or (_REVERSAL if axes is None else Transpose.of(axes)), (x,), given)[0]
+    request = request or (_REVERSAL if axes is None else Transpose.of(axes))
+    return run(request, (x,), given, scale, offset)[0]
 
 
 permute_dims = transpose
@@ -102,10 +107,12 @@ def swapaxes(
     dtype: Any = None,
     casting: Casting = "same_kind",
     order: Order = "C",
+    scale: Any = None,
+    offset: Any = None,
 ) -> Array:
     """Copy `x` with two axes exchanged. The keywords are those of `transpose`."""
     given = options(one_out(out), dtype, casting, order)
-    return _reordered(x, given, SwapAxes, index(a), index(b))
+    return _reordered(x, given, scale, offset, SwapAxes, index(a), index(b))
 
 
 @traceable
@@ -118,10 +125,12 @@ def moveaxis(
     dtype: Any = None,
     casting: Casting = "same_kind",
     order: Order = "C",
+    scale: Any = None,
+    offset: Any = None,
 ) -> Array:
     """Copy `x` with some axes moved and the rest in order. See `transpose` for keywords."""
     given = options(one_out(out), dtype, casting, order)
-    return _reordered(x, given, MoveAxis, as_axes(source), as_axes(destination))
+    return _reordered(x, given, scale, offset, MoveAxis, as_axes(source), as_axes(destination))
 
 
 @traceable
@@ -132,18 +141,22 @@ def copy(
     dtype: Any = None,
     casting: Casting = "same_kind",
     order: Order = "C",
+    scale: Any = None,
+    offset: Any = None,
 ) -> Array:
     """Make any view dense: sliced, flipped or broadcast. The keywords are those of `transpose`."""
     given = options(one_out(out), dtype, casting, order)
-    if given is DEFAULTS and are_tiny((x,)):
+    if given is DEFAULTS and scale is offset is None and are_tiny((x,)):
         return x.copy()
-    return run(_COPY, (x,), given)[0]
+    return run(_COPY, (x,), given, scale, offset)[0]
 
 
-def _reordered(x: Array, given: Options, kind: Callable[..., AxisOrder], *fields: Any) -> Array:
+def _reordered(
+    x: Array, given: Options, scale: Any, offset: Any, kind: Callable[..., AxisOrder], *fields: Any
+) -> Array:
     if given is DEFAULTS and type(x) is ndarray:
-        return transpose(x, permutation(kind, x.ndim, *fields))
-    return run(kind(*fields), (x,), given)[0]
+        return transpose(x, permutation(kind, x.ndim, *fields), scale=scale, offset=offset)
+    return run(kind(*fields), (x,), given, scale, offset)[0]
 
 
 @lru_cache(maxsize=256)

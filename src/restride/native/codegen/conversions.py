@@ -4,12 +4,14 @@ from functools import lru_cache, reduce
 from operator import or_
 from typing import Literal, NamedTuple
 
+import numpy as np
 from llvmlite.ir import DoubleType, FloatType, HalfType
 
 from restride.native.codegen import float8
 from restride.native.codegen.ir import BYTE, INT, Function, Value, integer, vector
 from restride.native.codegen.targets import Target
 from restride.plans.operands import DType
+from restride.plans.scaling import working_dtype
 
 
 class Scalar(NamedTuple):
@@ -22,11 +24,13 @@ class Scalar(NamedTuple):
 class Conversion(NamedTuple):
     source: Scalar
     destination: Scalar
+    working: int = 0
+    """The size of the floats in which it scales and offsets, if it does."""
 
     def __str__(self) -> str:
         return " to ".join(
             f"{'swapped ' * swapped}{kind if isinstance(kind, str) else 'float'}{8 * size}"
-            for kind, size, swapped in self
+            for kind, size, swapped in (self.source, self.destination)
         )
 
 
@@ -38,21 +42,26 @@ FLOATS = {2: HalfType(), 4: FloatType(), 8: DoubleType()}
 
 @lru_cache(maxsize=256)
 def conversion_between(
-    source: DType, destination: DType, target: Target, saturates: bool = False
+    source: DType, destination: DType, target: Target, saturates: bool = False, scales: bool = False
 ) -> Conversion | None:
     """The conversion of one real number, or None where the array's library must cast."""
-    if source.kind == destination.kind == "c":
-        parts = [_part_of_complex(dtype) for dtype in (source, destination)]
-        return Conversion(*parts) if max(part.size for part in parts) <= 8 else None
+    if source.kind == destination.kind == "c" and not scales:
+        first, second = _part_of_complex(source), _part_of_complex(destination)
+        return Conversion(first, second) if max(first.size, second.size) <= 8 else None
     old, new = _scalar(source), _scalar(destination)
     if old is None or new is None:
         return None
-    only_swaps = old[:2] == new[:2]
-    if not only_swaps and not _is_exact(old, new, target):
+    working = working_dtype(source, destination).itemsize if scales else 0
+    if scales:
+        between = Scalar("float", working)
+        rounds = new.kind in ("int", "uint")
+        if not (_is_exact(old, between, target) and (rounds or _is_exact(between, new, target))):
+            return None
+    elif old[:2] != new[:2] and not _is_exact(old, new, target):
         return None
     if saturates and isinstance(new.kind, float8.Float8):
         new = new._replace(kind=new.kind._replace(saturates=True))
-    return Conversion(old, new)
+    return Conversion(old, new, working)
 
 
 def _is_exact(old: Scalar, new: Scalar, target: Target) -> bool:
@@ -84,13 +93,26 @@ def _part_of_complex(dtype: DType) -> Scalar:
     return Scalar("float", dtype.itemsize // 2, not dtype.isnative)
 
 
-def load_converted(k: Function, address: Value, count: int, conversion: Conversion) -> Value:
+def load_converted(
+    k: Function,
+    address: Value,
+    count: int,
+    conversion: Conversion,
+    factors: tuple[Value, Value] | None = None,
+) -> Value:
     """Load `count` scalars, and return the bits of their conversions."""
-    old, new = conversion
+    old, new, working = conversion
     bits = _in_byte_order(k.load(address, vector(integer(old.size), count)), old)
     if PACKED in conversion:
         return _pack(bits, old) if new == PACKED else _unpack(bits, new.size)
-    if old[:2] != new[:2]:
+    if factors:
+        between, (scale, offset) = Scalar("float", working), factors
+        number = _cast(k, bits, old, between).view(scale.type).times(scale).plus(offset)
+        if new.kind in ("int", "uint"):
+            bits = _rounded(k, number, working, new)
+        else:
+            bits = _cast(k, number.view(vector(integer(working), count)), between, new)
+    elif old[:2] != new[:2]:
         bits = _cast(k, bits, old, new)
     return _in_byte_order(bits, new)
 
@@ -132,6 +154,27 @@ def _cast(k: Function, bits: Value, old: Scalar, new: Scalar) -> Value:
     if new.kind == "bfloat":
         return _round_to_bfloat16(k, number.view(vector(INT, bits.lanes)))
     return number.convert("fptrunc", FLOATS[new.size]).view(vector(integer(new.size), bits.lanes))
+
+
+def _rounded(k: Function, number: Value, working: int, new: Scalar) -> Value:
+    """To the nearest integer, or to the even one of two. It saturates, and a NaN gives 0."""
+    limits, kind = np.iinfo(f"{new.kind}{8 * new.size}"), number.type
+    if new.size == working:
+        lanes, sign = number.lanes, "si" if new.kind == "int" else "ui"
+        # Adding 2^52 drops the fraction, on every processor. Larger numbers have none.
+        big = k.select(number.exceeds(0.0), k.constant(2.0**52, kind), k.constant(-(2.0**52), kind))
+        nearest = number.plus(big).plus(big.times(-1.0))
+        number = k.select(big.times(big).exceeds(number.times(number)), nearest, number)
+        name = f"llvm.fpto{sign}.sat.v{lanes}i64.v{lanes}f64"
+        return k.call(name, number, returns=vector(integer(8), lanes))
+    low, high = k.constant(float(limits.min), kind), k.constant(float(limits.max), kind)
+    if limits.min:
+        number = k.select(number.is_comparable(number), number, k.constant(0.0, kind))
+    number = k.select(number.exceeds(low), number, low)
+    number = k.select(high.exceeds(number), number, high)
+    # Beside a float this large, the number's rounded value is the low bits of the sum.
+    shifted = number.plus(1.5 * 2.0 ** np.finfo(f"f{working}").nmant)
+    return shifted.view(vector(integer(working), number.lanes)).convert("trunc", integer(new.size))
 
 
 def _as_float(bits: Value, old: Scalar, size: int) -> Value:

@@ -33,8 +33,8 @@ def _shuffle_mask(indices: tuple[int, ...]) -> Any:
     return ir.Constant(vector(INT, len(indices)), indices)
 
 
-def _operator(method: str, *leading: str) -> Callable[["Value", "Value | int"], "Value"]:
-    def apply(self: "Value", other: "Value | int") -> "Value":
+def _operator(method: str, *leading: str) -> Callable[["Value", "Value | float"], "Value"]:
+    def apply(self: "Value", other: "Value | float") -> "Value":
         emit = getattr(self.function.builder, method)
         return Value(self.function, emit(*leading, self.raw, self.function.raw(other, self.type)))
 
@@ -68,6 +68,11 @@ class Value:
 
     signed_shift = _operator("ashr")
     signed_quotient = _operator("sdiv")
+    below = _operator("icmp_unsigned", "<")
+
+    plus, times = _operator("fadd"), _operator("fmul")
+    """Of floats, as are the comparisons below, which are false for a NaN."""
+    exceeds, is_comparable = _operator("fcmp_ordered", ">"), _operator("fcmp_ordered", "ord")
 
     def __neg__(self) -> "Value":
         return Value(self.function, self.function.builder.neg(self.raw))
@@ -196,14 +201,14 @@ class Function:
 
     # Values
 
-    def raw(self, value: Number, kind: Type = WORD) -> Any:
+    def raw(self, value: Value | float, kind: Type = WORD) -> Any:
         if isinstance(value, Value):
             return value.raw
         if isinstance(kind, ir.VectorType):
             return ir.Constant(kind, [value] * kind.count)
         return ir.Constant(kind, value)
 
-    def constant(self, value: int, kind: Type = WORD) -> Value:
+    def constant(self, value: float, kind: Type = WORD) -> Value:
         return Value(self, self.raw(value, kind))
 
     def variable(self, initial: Number) -> Variable:

@@ -109,7 +109,8 @@ def chain(k: Function, call: Value) -> None:
         cursor.value = move.address + move.steps
         for _ in k.while_(lambda: cursor.value < end):
             step, scratch = Record(MoveRecord, cursor.value), buffers + move.details
-            k.call(compiled(walk), step.address, operands.address, scratch, 0, step.block_count)
+            tables = operands.address, frame.block.bindings
+            k.call(compiled(walk), step.address, *tables, scratch, 0, step.block_count)
             cursor.value += step.size
 
 

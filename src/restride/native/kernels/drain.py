@@ -4,11 +4,18 @@ from restride.moves.moves import LINE
 from restride.native.codegen.conversions import Conversion, load_converted
 from restride.native.codegen.ir import Function, Record, Value, size_of
 from restride.native.records import QueueRecord, SpanRecord
+from restride.native.runtime.factors import Factors
 from restride.native.runtime.frame import by_grain
 
 
 def drain(
-    k: Function, spans: Value, quota: Value, *, conversion: Conversion, streaming: bool
+    k: Function,
+    spans: Value,
+    quota: Value,
+    bindings: Value,
+    *,
+    conversion: Conversion,
+    streaming: bool,
 ) -> None:
     """Store about `quota` bytes from the front of a queue of spans."""
     old, new = conversion.source.size, conversion.destination.size
@@ -18,6 +25,10 @@ def drain(
     for _ in k.while_(lambda: (head.value < tail) & (left.value > 0)):
         span = Record(SpanRecord, head.value)
         source, destination, size = span.source, span.destination, span.size
+        factors = None
+        if conversion.working:
+            factors = Factors(k, bindings, destination, conversion, LINE // new)
+            size = k.minimum(size, factors.reach)
         phase = destination & (LINE - 1)
         done = k.variable(0)
         with k.either((phase == 0) & (size >= LINE)) as (whole_lines, partial_line):
@@ -25,29 +36,38 @@ def drain(
                 done.value = k.minimum(size, left.value + (LINE - 1)) & -LINE
                 reading = k.variable(source)
                 for address in k.range(destination, destination + done.value, LINE):
-                    line = load_converted(k, reading.value, LINE // new, conversion)
+                    vectors = factors.load(LINE // new) if factors else None
+                    line = load_converted(k, reading.value, LINE // new, conversion, vectors)
                     (k.stream if streaming else k.store)(line, address)
                     reading.value += LINE // new * old
+                    if factors:
+                        factors.advance()
             with partial_line:
                 done.value = k.minimum(size, -(phase & -new) + LINE)
-                _store_few(k, source, destination, done.value // new, conversion)
+                _store_few(k, source, destination, done.value // new, conversion, factors)
         left.value -= done.value
         span.source = source + done.value // new * old
         span.destination = destination + done.value
-        span.size = size - done.value
-        head.value += k.select(size == done.value, size_of(SpanRecord), 0)
+        span.size -= done.value
+        head.value += k.select(span.size == 0, size_of(SpanRecord), 0)
     queue.head = head.value
 
 
 def _store_few(
-    k: Function, source: Value, destination: Value, count: Value, conversion: Conversion
+    k: Function,
+    source: Value,
+    destination: Value,
+    count: Value,
+    conversion: Conversion,
+    factors: Factors | None,
 ) -> None:
     """Up to a line of scalars, as two vectors that overlap."""
     old, new = conversion.source.size, conversion.destination.size
 
     def both_ends(grain: int) -> None:
         for first in 0, count - grain:
-            scalars = load_converted(k, source + first * old, grain, conversion)
+            vectors = factors.load(grain, first) if factors else None
+            scalars = load_converted(k, source + first * old, grain, conversion, vectors)
             k.store(scalars, destination + first * new)
 
     by_grain(k, count, both_ends, LINE // new // 2)

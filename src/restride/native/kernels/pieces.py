@@ -11,6 +11,7 @@ from restride.moves.symbols import smaller
 from restride.native import tuning
 from restride.native.arrangement import Arrangement, Kernel, Strand
 from restride.native.codegen.ir import BYTE, Function, Value, Words, vector
+from restride.native.runtime.blocks import sides
 from restride.native.runtime.frame import Frame, by_grain, copy_covering
 
 WIDEST_FILL, ROW_BITS = 16, 27
@@ -26,38 +27,43 @@ def side_by_side(count: int, rows: int, row_bytes: int) -> Arrangement:
     return arranged._replace(details=count, least_across=together)
 
 
-def padded_rows(count: int, rows: int, row_bytes: int, fill: bytes) -> Arrangement | None:
-    """Stack `count` matrices, filling the rest of each row. None for odd items or huge counts."""
+def padded_rows(
+    count: int, rows: int, row_bytes: int, fill: bytes, left: bool
+) -> Arrangement | None:
+    """Stack `count` matrices, filling up each row. None for odd items or huge counts."""
     if WIDEST_FILL % len(fill) or count >= 1 << ROW_BITS or rows >= 1 << ROW_BITS:
         return None
-    pattern = ctypes.create_string_buffer(fill * ((LINE + WIDEST_FILL) // len(fill)))
+    filler = ctypes.create_string_buffer(fill * ((LINE + WIDEST_FILL) // len(fill)))
     # The source's strides across count rows and operands, in lines so that they seem to share none.
     across = [Loop(rows, LINE, row_bytes), Loop(count, LINE << ROW_BITS, rows * row_bytes)]
     along, across = [Loop(row_bytes, 1, 1)], [loop for loop in across if loop.extent != 1]
-    arranged = Arrangement(PADDED, {}, 0, 0, 1, along, across, strands=[Strand(0, 0)])
-    return arranged._replace(details=ctypes.addressof(pattern), memory=pattern)
+    arranged = Arrangement(PADDED, {"left": left}, 0, 0, 1, along, across, strands=[Strand(0, 0)])
+    return arranged._replace(details=ctypes.addressof(filler), memory=filler)
 
 
-def padded(k: Function, call: Value) -> None:
+def padded(k: Function, call: Value, *, left: bool) -> None:
     frame = Frame(k, call)
     operands, starts = Words(frame.block.operands), _starts(frame)
     for row in frame.rows():
         place = (frame.source(row) - operands[0]) // LINE
         number, destination = place >> ROW_BITS, frame.destination(row)
         width = starts[number + 1] - starts[number]
-        source = operands[number] + (place & (1 << ROW_BITS) - 1) * width + frame.origin
-        kept = k.minimum(k.maximum(width - frame.origin, 0), frame.count)
-        with k.when(kept > 0):
-            by_grain(k, kept, partial(copy_covering, k, source, destination, kept))
-        with k.when(kept < frame.count):
-            by_grain(k, frame.count - kept, partial(_fill, frame, destination, kept))
+        start = (sides(frame.move)[0].total - width if left else k.constant(0)) - frame.origin
+        begin, end = (k.minimum(k.maximum(edge, 0), frame.count) for edge in (start, start + width))
+        source = operands[number] + (place & (1 << ROW_BITS) - 1) * width + (begin - start)
+        with k.when(begin < end):
+            size = end - begin
+            by_grain(k, size, partial(copy_covering, k, source, destination + begin, size))
+        first, stop = (k.constant(0), begin) if left else (end, frame.count)
+        with k.when(first < stop):
+            by_grain(k, stop - first, partial(_fill, frame, destination, first, stop))
 
 
-def _fill(frame: Frame, destination: Value, start: Value, grain: int) -> None:
-    k, pattern = frame.k, frame.move.details
-    for offset in k.cover(frame.count - start, grain):
+def _fill(frame: Frame, destination: Value, start: Value, stop: Value, grain: int) -> None:
+    k, filler = frame.k, frame.move.details
+    for offset in k.cover(stop - start, grain):
         phase = (frame.origin + start + offset) & (WIDEST_FILL - 1)
-        k.store(k.load(pattern + phase, vector(BYTE, grain)), destination + start + offset)
+        k.store(k.load(filler + phase, vector(BYTE, grain)), destination + start + offset)
 
 
 def _starts(frame: Frame) -> Words:

@@ -20,13 +20,7 @@ from restride.native.codegen.ir import (
     vector,
 )
 from restride.native.codegen.targets import Lookup, Target
-from restride.native.kernels.patterns import (
-    MOST_VECTORS,
-    Cell,
-    PatternRecord,
-    pattern_for,
-    term_bytes,
-)
+from restride.native.kernels.recipes import MOST_VECTORS, Cell, RecipeRecord, recipe_for, term_bytes
 from restride.native.runtime.frame import Frame, strand_start
 
 
@@ -39,7 +33,7 @@ def _offer_shuffles(nest: Nest) -> Iterator[Arrangement]:
         far = iterations([inner for inner in inside if abs(inner.source) > LINE])
         if cell_bytes > tuning.LARGEST_CELL or far > MOST_VECTORS:
             return
-        # The step is part of the pattern, so the pitch of a cropped row must not be tried as one.
+        # The step is part of the recipe, so the pitch of a cropped row must not be tried as one.
         is_near = abs(loop.source) <= LINE or abs(loop.source) <= min(reach, 4 * cell_bytes)
         if is_near and loop.extent * cell_bytes >= 16:
             offsets = _offsets(0, [(extent, source) for extent, source, _ in reversed(inside)])
@@ -104,39 +98,37 @@ def _shuffled(
     cell = Cell(unit, tuple(located), tuple([strand.step for strand in strands]))
     length = size_class(inner.extent)
     for lookup in target.lookups:
-        if pattern := pattern_for(cell, lookup, min(length, 2 * LINE)):
+        if recipe := recipe_for(cell, lookup, min(length, 2 * LINE)):
             # Measured against tiles: many terms cost more than their count, narrow vectors less,
             # and setting out on a row as much as three periods.
-            weight = (1.5 if pattern.terms <= 5 else 3) + 3 * pattern.period / length
-            fits = (
-                pattern.vectors * pattern.terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
-            )
+            weight = (1.5 if recipe.terms <= 5 else 3) + 3 * recipe.period / length
+            fits = recipe.vectors * recipe.terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
             choices = {
                 "lookup": lookup,
-                "terms": pattern.terms,
-                "together": pattern.vectors if fits else 1,
+                "terms": recipe.terms,
+                "together": recipe.vectors if fits else 1,
             }
             yield in_rows(SHUFFLE, choices, move, unit * len(origins), inner, others)._replace(
                 strands=strands,
-                least_along=pattern.period,
-                details=pattern.address,
-                memory=pattern,
-                cost=pattern.cost * weight * (lookup.width / LINE) ** 0.25,
+                least_along=recipe.period,
+                details=recipe.address,
+                memory=recipe,
+                cost=recipe.cost * weight * (lookup.width / LINE) ** 0.25,
             )
             return
 
 
 def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: int) -> None:
-    """Build each vector of a `Pattern` from `terms` windows of the source.
+    """Build each vector of a `Recipe` from `terms` windows of the source.
 
-    The indices are data, so one kernel serves every pattern with as many terms. One sweep of the
+    The indices are data, so one kernel serves every recipe with as many terms. One sweep of the
     rows builds `together` vectors, whose strands must then all have the same step.
     """
     frame = Frame(k, call)
-    pattern = Record(PatternRecord, frame.move.details)
-    period, cell = pattern.period, frame.move.item
+    recipe = Record(RecipeRecord, frame.move.details)
+    period, cell = recipe.period, frame.move.item
     entry_bytes = WORD_BYTES + terms * term_bytes(lookup)
-    first = pattern.address + size_of(PatternRecord)
+    first = recipe.address + size_of(RecipeRecord)
     whole, last = frame.count - frame.count % period, frame.count - period
 
     def periods() -> Iterator[Value]:
@@ -145,7 +137,7 @@ def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: i
         with k.when(whole < frame.count):
             yield last
 
-    for sweep in k.range(first, first + pattern.vector_count * entry_bytes, together * entry_bytes):
+    for sweep in k.range(first, first + recipe.vector_count * entry_bytes, together * entry_bytes):
         entries = [sweep + number * entry_bytes for number in range(together)]
         places = [k.load(entry) for entry in entries]
         vectors = [[_term(frame, lookup, entry, i) for i in range(terms)] for entry in entries]

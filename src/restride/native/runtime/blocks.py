@@ -12,9 +12,10 @@ from restride.native.codegen.ir import (
     vector,
 )
 from restride.native.records import BlockRecord, LoopRecord, MoveRecord, SideRecord
+from restride.native.runtime.indices import Indices
 
 COUNT_BITS = 20
-PATTERN = 128
+MOTIF = 128
 TABLE_LANES = 4
 """Tables are written this many entries at a time, so they need as many to spare."""
 SOURCE_FIELD, DESTINATION_FIELD = map(LoopRecord._fields.index, ("source", "destination"))
@@ -35,7 +36,11 @@ def place_block(k: Function, address: Value, operands: Value, number: Value) -> 
     position = _position(k, move.address + move.grid, move.grid_count, number)
     sources = Words(block.operands)
     destinations = Words(operands).after(move.destination_operand)
-    source = sources[position.source_operand] + move.source_offset + position.source
+    start = k.variable(sources[position.source_operand] + move.source_offset + position.source)
+    block.pick = move.first_pick + position.pick
+    with k.when(move.picks_blocks != 0):
+        start.value += Indices(k, move, block.bindings).offset(block.pick)
+    source = start.value
     destination = destinations[position.destination_operand] + move.destination_offset
     destination += position.destination
 
@@ -86,31 +91,31 @@ def tabulate(
     def steps(record: Value) -> tuple[Value, Value]:
         return Words(record)[field], Words(record)[field + OPERAND_FIELD]
 
-    # Finding a position takes divisions, so short inner loops are listed once, as a pattern.
-    pattern, size = Words(k.stack((PATTERN + TABLE_LANES) * WORD_BYTES)), k.variable(1)
+    # Finding a position takes divisions, so short inner loops are listed once, as a motif.
+    motif, size = Words(k.stack((MOTIF + TABLE_LANES) * WORD_BYTES)), k.variable(1)
     rest, left = k.variable(loops), k.variable(loop_count)
-    pattern[0] = 0
+    motif[0] = 0
 
-    def repeat_pattern(times: Value) -> Value:
+    def repeat_motif(times: Value) -> Value:
         step, _ = steps(rest.value)
         for entry in k.range(size.value, size.value * times):
-            pattern[entry] = pattern[entry - size.value] + step
+            motif[entry] = motif[entry - size.value] + step
         return size.value * times
 
     def is_short() -> Value:
-        fits = size.value * Record(LoopRecord, rest.value).extent <= k.minimum(count, PATTERN)
+        fits = size.value * Record(LoopRecord, rest.value).extent <= k.minimum(count, MOTIF)
         return fits & (left.value > 1) & (steps(rest.value)[1] == 0)
 
     for _ in k.while_(is_short):
-        size.value = repeat_pattern(Record(LoopRecord, rest.value).extent)
+        size.value = repeat_motif(Record(LoopRecord, rest.value).extent)
         rest.value += size_of(LoopRecord)
         left.value -= 1
 
-    # The next loop lengthens the pattern to fill some vectors, unless it steps between operands.
+    # The next loop lengthens the motif to fill some vectors, unless it steps between operands.
     step, operand_step = steps(rest.value)
     times = k.select(operand_step == 0, k.minimum(count, 8 * TABLE_LANES) // size.value, 1)
     times = k.maximum(times, 1)
-    length, sweep = repeat_pattern(times), size.value * Record(LoopRecord, rest.value).extent
+    length, sweep = repeat_motif(times), size.value * Record(LoopRecord, rest.value).extent
 
     done, end = k.variable(0), k.variable(0)
     for _ in k.while_(lambda: done.value < count):
@@ -123,9 +128,7 @@ def tabulate(
             base = Words(operands)[operand.value] - Words(operands)[0] + offset.value
             some = k.minimum(length - phase.value, end.value - done.value)
             for entry in k.range(0, some, TABLE_LANES):
-                words = k.load(
-                    pattern.after(phase.value + entry).address, vector(WORD, TABLE_LANES)
-                )
+                words = k.load(motif.after(phase.value + entry).address, vector(WORD, TABLE_LANES))
                 place = Words(table).after(done.value + entry).address
                 k.store(words + k.splat(base, TABLE_LANES), place)
             done.value += some

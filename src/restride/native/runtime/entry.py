@@ -18,7 +18,7 @@ from restride.native.runtime.execution import new_execution, open_round, prepare
 
 
 def execute(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
-    """execute(code, operands, threads, launcher)
+    """execute(code, operands, threads, launcher, bindings)
 
     The launcher is the address of `pool.launch` or of a function like it, unused for one thread.
     One address after a table of sources is a new array of another library.
@@ -37,7 +37,7 @@ def execute_objects(k: Function, _self: Value, arguments: Value, _count: Value) 
 
 def _execute(k: Function, arguments: Value, *, moves_objects: bool) -> None:
     k.compile_quickly()
-    code, given, thread_count, launcher = (Words(arguments)[i] for i in range(4))
+    code, given, thread_count, launcher, bindings = (Words(arguments)[i] for i in range(5))
     program, (items, count) = Record(ProgramRecord, words_of(code).address), tuple_items(given)
     threads, launch = from_int(k, thread_count), from_int(k, launcher)
     size = k.variable(WORD_BYTES)
@@ -77,6 +77,7 @@ def _execute(k: Function, arguments: Value, *, moves_objects: bool) -> None:
     count_references(-1)
     # All but the longest calls are one round. Between rounds Python's signal handlers can run.
     execution = new_execution(k, program.address, operands.address, threads)
+    execution.bindings = words_of(bindings).address
     with k.when((count == 2) & has_type(items[0], bytearray)), k.when(has_type(items[1], int)):
         prepare_result(k, execution, from_int(k, items[1]))
     per_round = k.maximum(threads * tuning.PARTITIONS_PER_THREAD, program.round_partitions)

@@ -28,7 +28,7 @@ def new_execution(k: Function, program: Value, operands: Value, threads: Value) 
         k.minimum(wanted, limits.most_partitions), limits.fewest_partitions
     )
     execution.float_mode, execution.scratch_bytes, execution.nbytes = k.float_mode(), 0, 0
-    execution.fresh = 0
+    execution.fresh = execution.bindings = 0
     cursor = k.variable(program + limits.moves)
     for _ in k.while_(lambda: cursor.value < program + limits.size):
         move = Record(MoveRecord, cursor.value)
@@ -87,7 +87,8 @@ def work(k: Function, address: Value) -> None:
             )
             first, stop = (edge * blocks // stretch for edge in inside)
             with k.when(first < stop):
-                k.call(compiled(walk), move.address, execution.operands, scratch, first, stop)
+                tables = execution.operands, execution.bindings
+                k.call(compiled(walk), move.address, *tables, scratch, first, stop)
             cursor.value += move.size
             position.value += k.select(in_turn, stretch, 0)
     if k.target.is_x86:

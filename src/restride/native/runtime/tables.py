@@ -51,6 +51,12 @@ def read_arrays(k: Function, _self: Value, arguments: Value, _count: Value) -> N
     read_operands(k, Words(arguments)[0], fields)
 
 
+def address_of(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
+    """address_of(array), which NumPy takes a microsecond to tell."""
+    k.compile_quickly()
+    return_int(k, array_fields(Words(arguments)[0]).data)
+
+
 def read_operands(k: Function, arrays: Value, fields: Reading) -> None:
     """Return (addresses, layouts, dtypes, group count) for a tuple, or None, or a raised error."""
     items, count = tuple_items(arrays)

@@ -21,7 +21,13 @@ def scratch_bytes(move: MoveRecord) -> int:
 
 
 def walk(
-    k: Function, address: Value, operands: Value, scratch: Value, first: Value, stop: Value
+    k: Function,
+    address: Value,
+    operands: Value,
+    bindings: Value,
+    scratch: Value,
+    first: Value,
+    stop: Value,
 ) -> None:
     move = Record(MoveRecord, address)
     free = k.variable(scratch)
@@ -34,7 +40,7 @@ def walk(
     def new_block() -> Value:
         block = Record(BlockRecord, k.stack(size_of(BlockRecord)))
         block.move, block.operands = address, Words(operands).after(move.source_operand).address
-        block.along_key = block.across_key = -1
+        block.bindings, block.along_key, block.across_key = bindings, -1, -1
         for table in "along_offsets", "source_rows", "destination_rows":
             setattr(block, table, take(move.table_bytes))
         return block.address
@@ -74,7 +80,7 @@ def walk(
         for column in k.range(0, block.along_count, move.piece):
             prefetch_some(k, ahead, prefetch_quota)
             with k.when(staged):
-                k.call(drain, draining.value, move.drain_quota)
+                k.call(drain, draining.value, move.drain_quota, bindings)
             with k.when(kernel != 0):
                 begin = k.minimum(column, block.along_count - move.least_along)
                 call.along_begin, call.destination = begin, base + begin * step
@@ -82,7 +88,7 @@ def walk(
                 k.call(kernel, call.address)
 
         with k.when(staged):
-            k.call(drain, draining.value, EVERYTHING)
+            k.call(drain, draining.value, EVERYTHING, bindings)
             swap(filling, draining)
             swap(staging, spare_staging)
 
@@ -101,4 +107,4 @@ def walk(
             run_strip(block, row, quota.value)
         swap(current, following)
     with k.when(drain != 0):
-        k.call(drain, draining.value, EVERYTHING)
+        k.call(drain, draining.value, EVERYTHING, bindings)

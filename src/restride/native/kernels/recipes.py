@@ -26,7 +26,7 @@ class Cell(NamedTuple):
     """For each strand."""
 
 
-class PatternRecord(NamedTuple):
+class RecipeRecord(NamedTuple):
     """Followed, for each vector, by its offset and then each term's origin and indices."""
 
     period: int
@@ -37,7 +37,7 @@ def term_bytes(lookup: Lookup) -> int:
     return 16 + lookup.width
 
 
-class Pattern(NamedTuple):
+class Recipe(NamedTuple):
     """Vectors that cover `period` cells, each made from `terms` windows of the source."""
 
     lookup: Lookup
@@ -51,7 +51,7 @@ class Pattern(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def pattern_for(cell: Cell, lookup: Lookup, longest_period: int) -> Pattern | None:
+def recipe_for(cell: Cell, lookup: Lookup, longest_period: int) -> Recipe | None:
     size, width = cell.unit * len(cell.origins), lookup.width
     if (cell.unit | _bits_of_offsets(cell)) % lookup.lane:
         return None
@@ -88,7 +88,7 @@ def _strand_spans(cell: Cell, period: int) -> list[tuple[int, int]]:
 
 def _tabulate(
     cell: Cell, lookup: Lookup, period: int, spans: list[tuple[int, int]]
-) -> Pattern | None:
+) -> Recipe | None:
     width, lane = lookup.width, lookup.lane
     lanes = [
         (strand, offset + repeat * cell.steps[strand] + part)
@@ -105,7 +105,7 @@ def _tabulate(
         vectors[place] = windows
 
     terms = max(map(len, vectors.values()))
-    table = [pack("2q", *PatternRecord(period, len(vectors)))]
+    table = [pack("2q", *RecipeRecord(period, len(vectors)))]
     for place, windows in vectors.items():
         table.append(pack("q", place))
         # Reading a window twice is harmless, and gives every vector the same number of terms.
@@ -113,7 +113,7 @@ def _tabulate(
             table.append(pack(f"2q{len(indices)}{'b' if lane == 1 else 'i'}", *origin, *indices))
     cost = len(vectors) * (terms + 1) / size
     words = np.frombuffer(b"".join(table), np.uint8)
-    return Pattern(lookup, period, len(vectors), terms, cost, words, words.ctypes.data)
+    return Recipe(lookup, period, len(vectors), terms, cost, words, words.ctypes.data)
 
 
 def _windows(
