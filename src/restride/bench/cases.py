@@ -18,16 +18,22 @@ class Case:
 
     name: str
     op: str
-    """transpose, copy, concat, stack, split or unstack."""
+    """The name of one of restride's functions."""
     dtype: str
     shape: tuple[int, ...]
     axes: tuple[int, ...] | None = None
     axis: int = 0
     count: int = 1
-    """The operands of a join, or the pieces of a split."""
+    """The operands of a join, the pieces of a split, the indices of a take or the most repeats."""
     cast: str | None = None
     steps: tuple[int, ...] | None = None
     """The input is a view that takes these steps through a larger array. Negative ones flip."""
+    arguments: tuple[Any, ...] = ()
+    """What follows the array in a call of flip, roll, tile, repeat, pad or rearrange."""
+    sizes: tuple[tuple[str, int], ...] = ()
+    """Those of a pattern's axes."""
+    scaled_along: tuple[int, ...] | None = None
+    """The shape of the scale and the offset."""
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> "Case":
@@ -37,6 +43,23 @@ class Case:
     @property
     def joins(self) -> bool:
         return self.op in ("concat", "stack")
+
+    @property
+    def picks(self) -> bool:
+        """Whether a second input holds indices or counts."""
+        return self.op in ("take", "repeat") and not self.arguments
+
+    @property
+    def merges(self) -> bool:
+        """Whether a pattern's result has groups, for which a library makes a copy."""
+        return self.op == "rearrange" and "(" in self.arguments[0].partition("->")[2]
+
+    def factors(self) -> tuple[Any, Any]:
+        """Products with these are exact, so that fusing one with its sum changes nothing."""
+        if self.scaled_along is None:
+            return None, None
+        numbers = np.arange(prod(self.scaled_along), dtype=np.float32).reshape(self.scaled_along)
+        return np.asarray((numbers % 7 + 1) / 8), np.asarray(numbers % 5 - 2)
 
     @property
     def result_dtype(self) -> np.dtype[Any]:
@@ -54,6 +77,10 @@ class Case:
             array = np.empty(whole, dtype)
             array.reshape(-1)[:] = np.resize(np.roll(values, number), prod(whole))
             arrays.append(array[view] if self.steps else array)
+        if self.picks:
+            length = self.shape[self.axis]
+            bound, size = (length, self.count) if self.op == "take" else (self.count + 1, length)
+            arrays.append(np.random.default_rng(0).integers(0, bound, size))
         return arrays
 
 

@@ -9,7 +9,7 @@ from importlib import import_module
 from math import inf
 from random import Random
 from statistics import median
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ from restride.bench.jobs import Job
 BURST = 0.03
 """Seconds in which one contender runs alone. The threads of the last one spin for part of it."""
 SAMPLE = 0.0005
+SETTLE = 0.05
+"""Seconds before each turn at a job, in which the last contender's threads stop spinning."""
 TURN = 15
 """The calls of a job that a contender makes in a row. The first turn only checks results."""
 
@@ -75,7 +77,8 @@ def measure(
     del expected
     copies = {}
     if "out" in calls:
-        copies = plain_copies(max(nbytes, (nbytes + _bytes_read(arrays)) // 2), "torch" in peers)
+        read = 0 if case.picks else _bytes_read(arrays)
+        copies = plain_copies(max(nbytes, (nbytes + read) // 2), "torch" in peers)
     times = least_times({**calls, **copies}, rounds)
     return Measurement(
         case.name,
@@ -96,6 +99,7 @@ def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60)
     turn = 1 if job.keeps else TURN
     for first in range(0, (calls // TURN + 1) * turn, turn):
         for name, way in [*ways.items(), ("ours", job.ours)]:
+            sleep(SETTLE)
             for seed in range(first, first + turn):
                 arrays = inputs = job.draw(Random(seed))
                 if (interface if name == "ours" else name) == "torch":

@@ -257,7 +257,7 @@ def explain(
     if (engine := native.engine_for(settings)) and (found := engine.read_arrays(sources)):
         _, layouts, dtypes, groups = found
         _, outs, out_dtypes, out_groups = (views and engine.read_arrays(views)) or _NO_OUT
-        keywords = out_dtypes, out is not None, casting, order
+        keywords = out_dtypes, out is not None, casting, order, False
         call = prepared(views_for(host), request, dtypes, dtype, settings.isa, keywords)
         kind, _, nbytes, _ = call.bind(groups, layouts, out_groups, outs, NO_TABLE)
         if kind.route == "halves":

@@ -101,12 +101,12 @@ class Decider:
         if not has_kernels(moves, self.programs, self.target):
             return self._deferred()
 
-        is_join = len(moves) > 1 and len(destinations) == 1 and (count > 1 or request.has_sizes)
+        if request.has_sizes and len(moves) > 1 and count == _count(destinations) == 1:
+            return Decision(replace(kind, route="moves"), self._listing(moves, nbytes), extras)
+        is_join = min(len(sources), len(moves)) > 1 and len(destinations) == 1
         if is_join and (together := self.programs.shuffle_together(moves, self.target)):
             program = self.programs.joint_program(together, nbytes, count, self.target)
             return Decision(replace(kind, is_narrow=True), program, extras)
-        if is_join and count == _count(destinations) == 1:
-            return Decision(replace(kind, route="moves"), self._listing(moves, nbytes), extras)
         if not self.scales and (permutation := large_permutation(plan)) is not None:
             kind = replace(kind, route="maps", detail=permutation)
         return Decision(kind, self.programs.program_for(moves, count, self.target), extras)
@@ -114,24 +114,28 @@ class Decider:
     def _listing(self, moves: list[Move], nbytes: int) -> Any:
         """One template for all the moves would have a kind for each combination of their kinds."""
         context = [CONTEXT + 2, nbytes]
-        for loops, source, destination, operation in moves:
-            if operation not in self.operations:
-                self.operations.append(operation)
-            context += self.operations.index(operation), source, destination, len(loops)
-            context += chain.from_iterable(loops)
-        return self.programs.Program(
-            self.programs.header(nbytes, True, False, len(context)) + context
-        )
+        for group in self.programs.sharing_rows(moves):
+            context.append(len(group))
+            for loops, source, destination, operation in group:
+                if operation not in self.operations:
+                    self.operations.append(operation)
+                context += self.operations.index(operation), source, destination, len(loops)
+                context += chain.from_iterable(loops)
+        header = self.programs.header(nbytes, True, False, len(context))
+        return self.programs.Program(header + context)
 
     def listed(self, listing: Reader, context: Reader) -> Decision:
-        """For the next move of such a listing. Its extra moves the context on past it."""
+        """For the listing's next moves that share rows. Its extra moves the context past them."""
         place, nbytes = context.words(2, 1)
-        operation, (source, destination) = self.operations[listing.word()], listing.words(2)
-        loops = [
-            Loop(listing.word(2), listing.word(), listing.word(1)) for _ in range(listing.word())
-        ]
-        moves = [Move(tuple(loops), source, destination, operation)]
-        program = self.programs.part_of_program(moves, nbytes, False, 1, self.target)
+        moves = []
+        for _ in range(listing.word()):
+            operation, (source, destination) = self.operations[listing.word()], listing.words(2)
+            loops = [
+                Loop(listing.word(2), listing.word(), listing.word(1))
+                for _ in range(listing.word())
+            ]
+            moves.append(Move(tuple(loops), source, destination, operation))
+        program = self.programs.row_program(moves, nbytes, self.target)
         return Decision(Kind("moves"), program, (place + listing.place,))
 
     def joined(self, joining: Joining, table: Reader, layouts: Reader, outs: Reader) -> Decision:

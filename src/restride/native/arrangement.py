@@ -70,6 +70,8 @@ class Arrangement(NamedTuple):
     steps: Sequence["Part"] = ()
     """What a chain does to each of its cells."""
     picks: Picks | None = None
+    words: Sequence[int] = ()
+    """More details, which lie where the steps of a chain would."""
 
 
 class Part(NamedTuple):

@@ -52,7 +52,7 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
     entries = larger(across.longest, 0 if strands else along.longest)
 
     record = MoveRecord(
-        size=steps_at + sum(map(len, steps)) * WORD_BYTES,
+        size=steps_at + sum(map(len, (*steps, arranged.words))) * WORD_BYTES,
         nbytes=schedule.nbytes,
         scratch_bytes=0,
         block_count=schedule.block_count,
@@ -101,7 +101,9 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
         _side(along, along_at, along_loops, *_source_span(schedule)),
         _side(across, across_at, across_loops, _destination_span(schedule, pitch), 1),
     )
-    return [*chain(record, *sides, *along_loops, *across_loops, *grid, *strands, *steps)]
+    return [
+        *chain(record, *sides, *along_loops, *across_loops, *grid, *strands, *steps, arranged.words)
+    ]
 
 
 def _loop(loop: Loop) -> LoopRecord:

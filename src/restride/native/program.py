@@ -14,11 +14,12 @@ from restride.native.codegen.targets import Target
 from restride.native.encode import encode
 from restride.native.kernels.pieces import padded_rows, side_by_side
 from restride.native.kernels.shuffle import shuffle_together
+from restride.native.kernels.stitches import sharing_rows, stitched
 from restride.native.layouts import table_of
 from restride.native.records import ProgramRecord
 from restride.native.schedule import Schedule, schedule
 
-__all__ = ["conversion_between", "padded_rows", "shuffle_together", "side_by_side"]
+__all__ = ["conversion_between", "padded_rows", "sharing_rows", "shuffle_together", "side_by_side"]
 
 
 class Program(NamedTuple):
@@ -61,7 +62,8 @@ def header(
 
 
 def program_for(moves: Sequence[Move], sources: int, target: Target) -> Program:
-    parts = [part for move in moves for part in parts_for(move, target)]
+    groups = sharing_rows(moves) if sources == 1 and len(moves) > 1 else [[move] for move in moves]
+    parts = [part for group in groups for part in _row_parts(group, target)]
     return _whole(parts, sources, target)
 
 
@@ -82,6 +84,17 @@ def part_of_program(
     """Some of the moves of a program that writes `nbytes` in all, without a header."""
     parts = [part for move in moves for part in parts_for(move, target)]
     return _encoded(parts, nbytes, interleave, sources, target)
+
+
+def row_program(moves: Sequence[Move], nbytes: int, target: Target) -> Program:
+    """The same for a group from `sharing_rows`, of a call with one operand."""
+    return _encoded(_row_parts(moves, target), nbytes, False, 1, target)
+
+
+def _row_parts(moves: Sequence[Move], target: Target) -> list[Part]:
+    if len(moves) > 1 and (together := shuffle_together(moves, target) or stitched(moves)):
+        return [Part(together, COPY, sum([move.nbytes for move in moves]))]
+    return [part for move in moves for part in parts_for(move, target)]
 
 
 def _encoded(

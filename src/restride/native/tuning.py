@@ -57,6 +57,8 @@ PICK_AHEAD_FROM, PICK_AHEAD = L2, 4096
 """From an axis that outgrows the cache, slices are fetched about this many bytes ahead."""
 FACTOR_PERIOD = 4096
 """Scales that repeat within this many bytes of the result are listed for every item."""
+STITCHED_ITEMS = 32
+"""A row's margin of more small items than this does better in a kernel that has vectors."""
 OBJECTS_AHEAD = 32
 """How many objects ahead their counts of references are fetched."""
 CHAIN_CELL = L2 // 4

@@ -1,0 +1,121 @@
+"""Rows that several moves share, as in a roll or a pad, written whole and in order.
+
+One move after another would each visit a part of every row, which no prefetcher follows.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from functools import partial, reduce
+from itertools import chain
+from typing import NamedTuple
+
+from restride.moves.moves import Loop, Move, iterations
+from restride.moves.symbols import smaller
+from restride.native import tuning
+from restride.native.arrangement import Arrangement, Kernel, Strand
+from restride.native.codegen.ir import Function, Record, Value, size_of
+from restride.native.codegen.python import c_call
+from restride.native.runtime.frame import Frame, by_grain, copy_covering
+
+
+class StitchRecord(NamedTuple):
+    """One move's part of a row: `items` of `size` bytes, which lie `step` apart in the source."""
+
+    source: int
+    row_mask: int
+    """What to keep of the row's own source and add to that: all, or for a fill nothing."""
+    items: int
+    size: int
+    step: int
+
+
+def sharing_rows(moves: Sequence[Move]) -> list[list[Move]]:
+    """Group the moves whose spans adjoin in the destination, and repeat alike."""
+    groups: list[list[Move]] = []
+    for move in sorted(moves, key=lambda move: move.destination):
+        if groups and _adjoin(groups[-1][-1], move):
+            groups[-1].append(move)
+        else:
+            groups.append([move])
+    return groups
+
+
+def _adjoin(first: Move, second: Move) -> bool:
+    (rows, span), (other_rows, _) = _rows_and_span(first), _rows_and_span(second)
+    end = first.destination + iterations(span) * first.operation.destination.itemsize
+    return bool(rows) and end == second.destination and _same(rows, other_rows, slice(0, 3, 2))
+
+
+def _same(loops: Sequence[Loop], others: Sequence[Loop], fields: slice) -> bool:
+    return len(loops) == len(others) and [x[fields] for x in loops] == [x[fields] for x in others]
+
+
+def _rows_and_span(move: Move) -> tuple[tuple[Loop, ...], tuple[Loop, ...]]:
+    """The outer loops, and the inner ones that leave no gap in the destination."""
+    step, cut = move.operation.destination.itemsize, len(move.loops)
+    while cut and move.loops[cut - 1].destination == step:
+        cut -= 1
+        step *= move.loops[cut].extent
+    return move.loops[:cut], move.loops[cut:]
+
+
+def stitched(moves: Sequence[Move]) -> Arrangement | None:
+    """For one such group. None where its moves do better apart."""
+    copies = [move for move in moves if move.operation.kind == "copy"]
+    if not copies or any([move.operation.kind not in ("copy", "fill") for move in moves]):
+        return None
+    origin, (rows, _) = reduce(smaller, [move.source for move in copies]), _rows_and_span(copies[0])
+    stitches, fillers, row_bytes = [], [], 0
+    for move in moves:
+        own_rows, span = _rows_and_span(move)
+        size = move.operation.source.itemsize
+        row_bytes += (span_bytes := iterations(span) * size)
+        if move.operation.kind == "fill":
+            if span_bytes > tuning.LONG_ROW:
+                return None
+            fillers.append(
+                ctypes.create_string_buffer(move.operation.constant * (tuning.LONG_ROW // size))
+            )
+            stitches.append(StitchRecord(ctypes.addressof(fillers[-1]), 0, 1, span_bytes, 0))
+            continue
+        if span and span[-1].source == size:
+            span, size = span[:-1], span[-1].extent * size
+        items, step, _ = span[0] if span else (1, 0, 0)
+        is_quick = items <= tuning.STITCHED_ITEMS or size >= 32
+        if len(span) > 1 or not is_quick or not _same(rows, own_rows, slice(1, 2)):
+            return None
+        stitches.append(StitchRecord(move.source - origin, -1, items, size, step))
+    if row_bytes > tuning.LINEAR_BLOCK:
+        return None
+    along, strands = [Loop(1, row_bytes, row_bytes)], [Strand(0, row_bytes)]
+    ends = origin, moves[0].destination
+    arranged = Arrangement(STITCH, {}, *ends, row_bytes, along, rows[::-1], strands=strands)
+    return arranged._replace(words=[*chain(*stitches)], memory=fillers)
+
+
+def stitch(k: Function, call: Value) -> None:
+    frame = Frame(k, call)
+    first, end = (frame.move.address + place for place in (frame.move.steps, frame.move.size))
+    destination = k.variable(0)
+
+    def copy_items(part: Record, start: Value, size: Value, grain: int) -> None:
+        source, step = k.variable(start), part.step
+        for _ in k.range(0, part.items):
+            copy_covering(k, source.value, destination.value, size, grain)
+            source.value += step
+            destination.value += size
+
+    for row in frame.rows():
+        row_source, destination.value = frame.source(row), frame.destination(row)
+        for address in k.range(first, end, size_of(StitchRecord)):
+            part = Record(StitchRecord, address)
+            source, size = part.source + (row_source & part.row_mask), part.size
+            with k.either((size >= tuning.LONG_ROW) & (part.items == 1)) as (long, short):
+                with long:
+                    c_call(k, "memcpy", destination.value, source, size)
+                    destination.value += size
+                with short:
+                    by_grain(k, size, partial(copy_items, part, source, size))
+
+
+STITCH = Kernel(stitch, starts_slowly=True)
