@@ -1,7 +1,6 @@
 """Choose the route for each request on tensors."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -32,16 +31,16 @@ from restride.extension import (
     with_size,
     wrap_axis,
 )
-from restride_torch import operations, ops, outputs
-from restride_torch.dtypes import NOT_FOR_TORCH
+from restride_torch import operations, ops, outputs, shortcuts
 from restride_torch.gradients import has_adjoint, needs_gradients, recorded
-from restride_torch.memory import PLAIN_TYPES, TensorMemory, Tensors, as_array
-from restride_torch.private import TRACER_TYPES, cat, is_transforming, is_watched, stack
-
-_TORCH_ERRORS = RuntimeError, TypeError, ValueError, IndexError
+from restride_torch.memory import PLAIN_TYPES, TensorMemory, Tensors, as_array, is_plain
+from restride_torch.private import TRACER_TYPES, is_transforming, is_watched
 
 
 class TorchAdapter(TensorMemory):
+    quick_transpose, quick_join = staticmethod(shortcuts.transpose), staticmethod(shortcuts.join)
+    quick_take, quick_select = staticmethod(shortcuts.take), staticmethod(shortcuts.select)
+
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         x, out = arrays[0], options.out
         if type(request) is Concat and 1 in map(Tensor.dim, arrays):
@@ -96,10 +95,12 @@ class TorchAdapter(TensorMemory):
         factors, out = tuple([x for x in scaling if isinstance(x, Tensor)]), options.out
         if out is not None:
             outputs.check_writable(out, arrays + factors)
-        if not (
-            is_transforming() or is_watched() or needs_gradients(arrays + factors)
-        ) and outputs.are_plain(factors + (out or ())):
-            plain = Scaling(*[as_array(x) if isinstance(x, Tensor) else x for x in scaling])
+        if (
+            arrays[0].is_cpu
+            and not (is_transforming() or is_watched() or needs_gradients(arrays + factors))
+            and outputs.are_plain(out or ())
+        ):
+            plain = Scaling(*map(_factor_values, scaling)) if factors else scaling
             if (results := move(self, request, arrays, options, False, plain)) is not None:
                 return results
         return super().apply_scaled(request, arrays, options, scaling)
@@ -121,37 +122,6 @@ class TorchAdapter(TensorMemory):
             indices = indices.long()
         return indices.contiguous()
 
-    def quick_transpose(self, x: Array, axes: Any) -> Array | None:
-        if type(x) is not Tensor or x.numel() > tuning.TINY_ITEMS:
-            return None
-        if current_settings().engine == "native" or x.dtype in NOT_FOR_TORCH:
-            return None
-        try:
-            view = x.permute(tuple(range(x.ndim))[::-1] if axes is None else axes)
-            result = view.contiguous()
-            return result.clone() if result is view else result
-        except _TORCH_ERRORS:
-            return None
-
-    def quick_join(self, arrays: Any, axis: Any, stacks: bool) -> Array | None:
-        count = len(arrays)
-        are_few = count <= tuning.TORCH_FEW_OPERANDS
-        most = tuning.TINY_ITEMS if are_few else tuning.TORCH_TINY_AMONG_MANY
-        try:
-            for x in arrays if are_few else arrays[:: count // 4]:
-                if type(x) is not Tensor:
-                    return None
-                if (items := x.numel()) > most:
-                    if not _is_wide(x, count, axis):
-                        return None
-                    most = items
-            if current_settings().engine == "native" or x.dtype in NOT_FOR_TORCH or x.is_nested:
-                return None
-            # torch keeps channels-last operands that way, but the result is to be in C order.
-            return (stack if stacks else cat)(arrays, axis).contiguous()
-        except _TORCH_ERRORS:
-            return None
-
     def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
         self.plan(request, arrays, options)
         return explain(self, request, arrays, options) or super().explain(request, arrays, options)
@@ -161,13 +131,11 @@ class TorchAdapter(TensorMemory):
         return outputs.plain_view(out, "out")
 
 
-def _is_wide(x: Tensor, count: int, axis: int) -> bool:
-    most = min(count * tuning.TORCH_WIDE_EACH + tuning.TORCH_WIDE_TOTAL, tuning.STREAM_FROM)
-    return (
-        count * x.nbytes <= most
-        and x.is_contiguous()
-        and prod(x.shape[axis:]) >= tuning.TORCH_WIDE_ROW
-    )
+def _factor_values(factor: Any) -> Any:
+    if not isinstance(factor, Tensor):
+        return factor
+    is_short = 0 < factor.numel() <= tuning.TORCH_WIDE_ROW
+    return factor.tolist() if is_short or not is_plain(factor) else as_array(factor)
 
 
 def _suits_operators(encodes: bool, tensors: Sequence[Tensor]) -> bool:

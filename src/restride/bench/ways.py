@@ -18,7 +18,7 @@ def our_way(case: Case, dtype: Any, out: Any, xp: Any = np) -> Way:
     scale, offset = (x if x is None else xp.asarray(x) for x in case.factors())
     common = {"dtype": dtype, "out": out, "scale": scale, "offset": offset}
     given = {name: value for name, value in common.items() if value is not None}
-    function, sizes = getattr(rs, case.op), dict(case.sizes)
+    function, sizes = getattr(rs, case.op), dict[str, Any](case.sizes)
     ways: dict[str, Way] = {
         "transpose": lambda x: rs.transpose(x, axes, **given),
         "concat": lambda x: rs.concat(x, axis, **given),
@@ -115,7 +115,7 @@ def _verb(case: Case, xp: Any) -> Way:
     """The function that has the operation's own name."""
     axis, arguments, sizes = case.axis, case.arguments, dict(case.sizes)
     if case.op == "rearrange":
-        return lambda x: einops.rearrange(x, *arguments, **sizes)
+        return lambda x: einops.rearrange(x, arguments[0], **sizes)
     function = getattr(xp, case.op, None)
     if case.picks:
         return lambda x: function(x[0], x[1], axis)  # type: ignore[misc]

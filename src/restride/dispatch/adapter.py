@@ -102,6 +102,10 @@ class Adapter(ABC):
         """Like `quick_transpose`, for `take`."""
         return None
 
+    def quick_select(self, request: Request, x: Array) -> Array | None:
+        """Like `quick_transpose`, for `flip` and `roll`."""
+        return None
+
     def quick_transpose(self, x: Array, axes: Any) -> Array | None:
         """The result of a call without keywords, if the library beats planning for so few items.
 

@@ -3,22 +3,27 @@
 from collections.abc import Collection
 from functools import lru_cache
 from math import prod
+from struct import unpack_from
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from restride import native
 from restride.dispatch.adapter import Array, PlainAdapter
+from restride.memory.allocation import empty
 from restride.moves.moves import LINE
 from restride.native import tuning
+from restride.native.layouts import GroupRecord
 from restride.plans.casting import is_number
 from restride.plans.gathers import Take, check_index_range
 from restride.plans.operands import Dims, DType
 from restride.plans.scaling import Scaling
+from restride.settings import current_settings
 
 _NO_SCALE, _NO_OFFSET = np.array(1.0), np.array(-0.0)
 """Adding +0.0 would not keep the sign of a zero."""
-_ONE_RUN = 1 << 61
+_ENDLESS = 1 << 56
 
 
 def indices_at(adapter: PlainAdapter, engine: Any, request: Take, x: Array) -> int | None:
@@ -34,49 +39,36 @@ def indices_at(adapter: PlainAdapter, engine: Any, request: Take, x: Array) -> i
     return address
 
 
-class FactorTables:
-    """Scale and offset, laid out for `runtime.factors`. It must outlive the call that reads it."""
+def factor_words(
+    engine: Any, scaling: Scaling, results: Any, workings: Collection[DType], copies: bool
+) -> tuple[list[int], object] | None:
+    """A `BindingsRecord` from `origin` on, and what must outlive it.
 
-    def __init__(self, scaling: Scaling) -> None:
-        scale, offset = scaling
-        self._scale = _NO_SCALE if scale is None else np.asarray(scale)
-        self._offset = _NO_OFFSET if offset is None else np.asarray(offset)
-        self._along = _one_axis(
-            self._scale.shape, self._scale.dtype, self._offset.shape, self._offset.dtype
-        )
-        self._tables: list[NDArray[Any]] = []
-
-    def words(self, engine: Any, results: Any, workings: Collection[DType]) -> list[int] | None:
-        """A `BindingsRecord` from `origin` on. None if the kernels cannot apply these factors."""
-        if self._along is None:
-            return None
-        rank, axis, count = self._along
-        if min([result.ndim for result in results], default=rank) < rank:
-            return None
-        origin, run, spread, periods, outer = 0, _ONE_RUN, 1, 1, list[int]()
-        if count != 1:
-            result, *others = results
-            if others or result.shape[axis] != count or (found := _outer(result, axis)) is None:
-                return None
-            origin, run, outer, item = (
-                engine.address_of(result),
-                result.strides[axis],
-                found,
-                result.itemsize,
-            )
-            if run == item or (run % item == 0 and run * count <= tuning.FACTOR_PERIOD):
-                # An entry for each item, and enough that a vector may start anywhere in a period.
-                run, spread = item, run // item
-                periods = -(-LINE // (count * spread or 1))
-
-        places = [0, 0]
-        for working in workings:
-            table = np.empty((2, 2 * periods, count, spread), working)
-            table[0], table[1] = self._scale.reshape(-1, 1), self._offset.reshape(-1, 1)
-            places[working.itemsize == 8] = engine.address_of(table)
-            self._tables.append(table)
-        entries = periods * count * spread
-        return [origin, run, entries, 2 * entries, *places, *outer]
+    `results` is what `read_operands` says of them. None if the kernels cannot apply these factors.
+    Unless it `copies`, the record may point into the factors themselves.
+    """
+    scale = _NO_SCALE if scaling.scale is None else np.asarray(scaling.scale)
+    offset = _NO_OFFSET if scaling.offset is None else np.asarray(scaling.offset)
+    along = _one_axis(scale.shape, scale.dtype, offset.shape, offset.dtype)
+    if not (along and results and (found := _table_for(bytes(results[1]), along))):
+        return None
+    dims, words, outer = found
+    places, tables = [0] * 4, []
+    for working in workings:
+        for number, factor in enumerate((scale, offset), 2 * (working.itemsize == 8)):
+            if dims[0] == 1 and factor.size == dims[1]:
+                table = np.array(factor, working, order="C", copy=copies or None)
+            else:
+                table = np.empty(dims, working)
+                table[...] = factor.reshape(-1, 1)
+            places[number] = engine.address_of(table)
+            tables.append(table)
+    return [
+        unpack_from("q", results[0], 8)[0] if dims[1] != 1 else 0,
+        *words,
+        *places,
+        *outer,
+    ], tables
 
 
 @lru_cache(maxsize=256)
@@ -86,24 +78,55 @@ def _one_axis(
     """The factors' rank, the axis that they vary along, counted from the end, and its size."""
     if not all([is_number(dtype) and dtype.kind != "c" for dtype in (scale_dtype, offset_dtype)]):
         return None
-    long = {
-        (axis, n) for dims in (scale, offset) for axis, n in enumerate(dims, -len(dims)) if n != 1
-    }
-    return None if len(long) > 1 else (max(len(scale), len(offset)), *next(iter(long), (0, 1)))
+    sizes = [*enumerate(scale, -len(scale)), *enumerate(offset, -len(offset))]
+    long = {(axis, size) for axis, size in sizes if size != 1} or {(0, 1)}
+    return (max(len(scale), len(offset)), *long.pop()) if len(long) == 1 else None
 
 
-def _outer(result: NDArray[Any], axis: int) -> list[int] | None:
-    """The strides to take off an item's place before the axis' own tells its index.
+@lru_cache(maxsize=64)
+def _table_for(layouts: bytes, along: tuple[int, int, int]) -> tuple[Dims, Dims, Dims] | None:
+    """Its periods, factors and copies of each; `run`, `period` and `limit`; and the strides."""
+    (least_rank, axis, count), words = along, memoryview(layouts).cast("q").tolist()
+    if words[0] == 8:
+        return None
+    repeat, _, item, rank = GroupRecord(*words[1:5])
+    dims, strides = words[5 : 5 + rank], words[5 + rank : 5 + 2 * rank]
+    if rank < least_rank:
+        return None
+    if count == 1:
+        return (1, 1, 1), (_ENDLESS, 1, 1), ()
+    is_one = repeat == 1 and words[0] == 8 * (5 + 2 * rank)
+    if not (is_one and count) or dims[axis] != count:
+        return None
 
-    None unless the strides are positive and nest.
-    """
-    if result.flags.forc:
-        return []
-    reach, strides = result.itemsize, []
-    for stride, size in sorted(zip(result.strides, result.shape, strict=True)):
+    # An item's place tells its index only if the strides are positive, and each spans the shorter.
+    reach, run, outer = item, strides[axis], []
+    for stride, size in sorted(zip(strides, dims, strict=True)):
         if size > 1:
             if stride < reach:
                 return None
             reach += (size - 1) * stride
-            strides.append(stride)
-    return [stride for stride in reversed(strides) if stride > result.strides[axis]]
+            outer += [stride] * (stride > run)
+    skipped = () if all([stride % (run * count) == 0 for stride in outer]) else (*outer[::-1],)
+    if not 0 < run * count <= tuning.FACTOR_PERIOD or run % item:
+        return (1, count, 1), (run, count, count), skipped
+    # An entry for each item, and twice as many as a vector takes, since it may start anywhere.
+    spread = run // item
+    periods = -(-LINE // (count * spread))
+    return (2 * periods, count, spread), (item, periods * count * spread, _ENDLESS), skipped
+
+
+def repeated_indices(counts: NDArray[Any]) -> NDArray[np.int64]:
+    """Each position among the counts, as many times as its count says."""
+    given, counts = counts, np.asarray(counts, np.int64, "C")
+    engine = native.loaded and native.engine_for(current_settings())
+    total = engine.total_count(counts) if engine else -1
+    if total >= 0:
+        spare = empty((total + engine.SPARE_INDICES,), counts.dtype, total * counts.itemsize)
+        engine.list_repeats(counts, spare)
+        return spare[:total]
+    if counts.size and given.min() < 0:
+        raise ValueError(f"repeats cannot be negative, got {given.min()}")
+    if given.sum(dtype=float) >= 1 << 60:
+        raise ValueError(f"the repeats add up to {given.sum(dtype=float):.3g}, beyond any memory")
+    return np.arange(len(counts)).repeat(counts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from restride import native
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options, PlainAdapter
-from restride.dispatch.bindings import FactorTables, indices_at
+from restride.dispatch.bindings import factor_words, indices_at
 from restride.dispatch.decisions import fitting, has_kernels, is_movable
 from restride.dispatch.on_views import ViewCall, any_mapped, permute_in_blocks
 from restride.dispatch.prepared import prepared
@@ -76,7 +76,7 @@ def move(
         raise
 
     indices: int | None = 0
-    bindings = NO_TABLE
+    bindings, effort = NO_TABLE, nbytes
     if type(request) is Take:
         if out is not None:  # They might lie in `out`.
             request = Take(
@@ -84,7 +84,7 @@ def move(
             )
         if (indices := indices_at(adapter, engine, request, arrays[0])) is None:
             return None
-        bindings = table_of([indices])
+        bindings, effort = table_of([indices]), nbytes + prod(request.dims) * tuning.PICK_COST
     if kind.results is None:
         results: Arrays = (result := adapter.empty(extras, dtype, nbytes),)
         operands = addresses, adapter.address(result)
@@ -99,10 +99,10 @@ def move(
     else:
         results, operands = out, (addresses, out_addresses)
     if scaling:
-        tables = FactorTables(scaling)
-        if (words := tables.words(engine, views or adapter.views(results), call.workings)) is None:
+        written = adapter.read(engine, results) if out is None else targets
+        if not (factors := factor_words(engine, scaling, written, call.workings, out is not None)):
             return None
-        bindings = table_of([indices or 0, *words])
+        bindings = table_of([indices or 0, *factors[0]])
     if out is not None and not ours:
         meets = engine.overlap(addresses, layouts, out_addresses, outs)
         if not _claim(adapter, arrays, out, views, meets):
@@ -118,7 +118,7 @@ def move(
     ):
         permute_in_blocks(views_for(adapter.host).inner, kind.detail, *arrays, *(views or results))
     else:
-        engine.run(code, nbytes, operands, adapter.host, call.moves_objects, bindings)
+        engine.run(code, effort, operands, adapter.host, call.moves_objects, bindings)
     return results
 
 

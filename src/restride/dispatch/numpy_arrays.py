@@ -12,12 +12,17 @@ from numpy.typing import NDArray
 from restride.dispatch.adapter import Array, Arrays, Options
 from restride.dispatch.call import Views, explain, move
 from restride.dispatch.registry import refuse_labelled
+from restride.memory.allocation import allocating
+from restride.native import tuning
 from restride.plans.joins import Concat, joining_of, sample_positions, string_cost
 from restride.plans.operands import Group, regrouped
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.scaling import Scaling
 from restride.portable.steps import Namespace
+from restride.settings import current_settings
 
+TINY_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
+"""Those that NumPy copies bit for bit, and whose tiny arrays are too small to need aligning."""
 _NESTS = list, tuple, deque
 _NUMBERS = {int, float, bool, complex}
 _FLAT_CONCATS = Concat(0), Concat(-1), Concat(None)
@@ -44,6 +49,25 @@ class NumPyAdapter(Views):
         # NumPy's own results are not aligned, and those of rank 0 are not even arrays.
         values = tuple(map(np.asarray, values))
         return self.apply(Planned(Plan(regrouped(map(self.group_of, values)), ())), values, options)
+
+    def quick_take(self, x: Array, indices: Any, axis: Any) -> Array | None:
+        if not (type(x) is type(indices) is np.ndarray and indices.ndim and x.dtype in TINY_DTYPES):
+            return None
+        if (
+            indices.dtype.kind != "i"
+            or not x.flags.c_contiguous
+            or current_settings().engine != "auto"
+        ):
+            return None
+        try:
+            nbytes = x.nbytes // (x.size if axis is None else x.shape[axis]) * indices.size
+            if nbytes <= tuning.TINY_ITEMS or (
+                x.nbytes <= tuning.NUMPY_TAKE_FROM and nbytes <= tuning.NUMPY_TAKE
+            ):
+                return allocating(x.take, nbytes, indices, axis) if nbytes else None
+        except (TypeError, IndexError, ZeroDivisionError):
+            pass
+        return None
 
     def executor(self, arrays: Arrays) -> Namespace:
         return Namespace()

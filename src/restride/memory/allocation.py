@@ -1,5 +1,6 @@
 """New NumPy arrays, which are aligned and recycled from the size at which that matters."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,13 @@ def empty(dims: Dims, dtype: DType, nbytes: int, axes: Dims | None = None) -> ND
         return np.empty(dims, dtype)
     memory = np.empty(nbytes + LINE, np.uint8)
     return np.ndarray(dims, dtype, memory, -memory.ctypes.data % LINE)
+
+
+def allocating(function: Callable[..., Any], nbytes: int, *arguments: Any) -> Any:
+    """NumPy's own result of so many bytes, in memory like that of `empty`. None if it cannot be."""
+    if nbytes < ALIGNED_FROM:
+        return function(*arguments)
+    return native.loaded and native.loaded.in_our_memory(function, *arguments)
 
 
 def release_memory() -> None:

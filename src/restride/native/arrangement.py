@@ -80,6 +80,8 @@ class Part(NamedTuple):
     arrangement: Arrangement
     conversion: Conversion
     nbytes: int
+    rereads: bool = False
+    """Whether it reads items several times, and so leaves more of the cache to its result."""
 
 
 class Nest:

@@ -23,7 +23,8 @@ from restride.native.arrangement import Arrangement, Nest, Part, Picks
 from restride.native.codegen.conversions import COPY, PACKED, Conversion, Scalar, conversion_between
 from restride.native.codegen.targets import Target
 from restride.native.kernels.chain import cell_of, chained, steps_through
-from restride.native.kernels.items import CONVERTED_ITEMS, ITEMS, picked_items
+from restride.native.kernels.items import CONVERTED_ITEMS, ITEMS
+from restride.native.kernels.picks import picked_items
 from restride.native.kernels.recipes import MOST_TERMS
 from restride.native.kernels.rows import ROWS, SPLAT
 from restride.native.kernels.shuffle import SHUFFLE
@@ -35,12 +36,10 @@ KERNELS = ROWS, SPLAT, CONVERTED_ITEMS, ITEMS, TILE, SHUFFLE
 
 def parts_for(move: Move, target: Target) -> list[Part]:
     """The kernels must have the move's cast."""
-    kind, old, new, _, packing, saturates, scales, indexed = move.operation
+    kind, old, _, _, packing, _, _, indexed = move.operation
     if packing != (1, 1):
         return _packed_parts(move, target)
-    conversion = (
-        kind == "cast" and conversion_between(old, new, target, saturates, scales)
-    ) or COPY
+    conversion = conversion_of(move.operation, target)
     part = _part(move, conversion, target)
     if (
         part.arrangement.cost < tuning.CHAIN_COST + tuning.GOOD_ENOUGH
@@ -63,6 +62,11 @@ def parts_for(move: Move, target: Target) -> list[Part]:
     return list(chained(move, cell, steps))
 
 
+def conversion_of(operation: Operation, target: Target) -> Conversion:
+    kind, old, new, _, _, saturates, scales, _ = operation
+    return (kind == "cast" and conversion_between(old, new, target, saturates, scales)) or COPY
+
+
 def _part(move: Move, conversion: Conversion, target: Target) -> Part:
     kind, old, new, constant, *_ = move.operation
     items, loops, memory = (old.itemsize, new.itemsize), move.loops, None
@@ -75,7 +79,15 @@ def _part(move: Move, conversion: Conversion, target: Target) -> Part:
         move = move._replace(source=ctypes.addressof(memory) - OPERAND)
     nest = Nest(move, list(loops[::-1]) or [Loop(1, *items)], items, conversion, target)
     best = _picking(nest, *move.operation.indexed) if move.operation.indexed else _cheapest(nest)
-    return Part(best._replace(memory=(best.memory, memory)), conversion, move.nbytes)
+    return Part(
+        best._replace(memory=(best.memory, memory)), conversion, move.nbytes, _rereads(move)
+    )
+
+
+def _rereads(move: Move) -> bool:
+    if (indexed := move.operation.indexed) is not None:
+        return iterations([loop for loop in move.loops if is_table(loop.source)]) >= 2 * indexed[0]
+    return move.operation.kind != "fill" and any([loop.source == 0 for loop in move.loops])
 
 
 def _cheapest(nest: Nest) -> Arrangement:
@@ -100,7 +112,8 @@ def _picking(nest: Nest, length: int, stride: int) -> Arrangement:
     slices = Nest(move, others or [Loop(1, *items)], items, nest.conversion, nest.target)
     if not over_indices or iterations(inside) * nest.new_item >= tuning.LONG_SLICE:
         return _cheapest(slices)._replace(picks=Picks(first, length, stride, over_indices, True))
-    is_far = length * abs(stride) >= tuning.PICK_AHEAD_FROM
+    least = tuning.PICK_AHEAD_FROM if slices.has_rows and others else tuning.PICK_ITEMS_AHEAD_FROM
+    is_far = length * abs(stride) >= least
     arranged = picked_items(slices, over_indices[0], is_far)
     return arranged._replace(picks=Picks(first, length, stride, over_indices[1:], False))
 

@@ -3,9 +3,8 @@
 A table is a bytearray of 64-bit words, the first of which counts its bytes.
 """
 
-from array import array
 from collections.abc import Sequence
-from struct import unpack_from
+from struct import pack, unpack_from
 from typing import Any, NamedTuple
 
 from restride.moves.moves import Memory, Strided
@@ -84,7 +83,7 @@ class Reader:
 
 
 def table_of(words: Sequence[int]) -> bytearray:
-    return bytearray(array("q", [8 * (1 + len(words)), *words]))
+    return bytearray(pack(f"{1 + len(words)}q", 8 * (1 + len(words)), *words))
 
 
 NO_TABLE = table_of([])

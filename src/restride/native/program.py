@@ -7,7 +7,7 @@ from restride.moves.moves import Move
 from restride.moves.symbols import larger, smaller
 from restride.native import tuning
 from restride.native.arrangement import Arrangement, Part
-from restride.native.choice import parts_for
+from restride.native.choice import conversion_of, parts_for
 from restride.native.codegen.conversions import COPY, conversion_between
 from restride.native.codegen.ir import WORD_BYTES, size_of
 from restride.native.codegen.targets import Target
@@ -93,7 +93,8 @@ def row_program(moves: Sequence[Move], nbytes: int, target: Target) -> Program:
 
 def _row_parts(moves: Sequence[Move], target: Target) -> list[Part]:
     if len(moves) > 1 and (together := shuffle_together(moves, target) or stitched(moves)):
-        return [Part(together, COPY, sum([move.nbytes for move in moves]))]
+        conversion = conversion_of(moves[0].operation, target)
+        return [Part(together, conversion, sum([move.nbytes for move in moves]))]
     return [part for move in moves for part in parts_for(move, target)]
 
 

@@ -143,10 +143,12 @@ class BindingsRecord(NamedTuple):
     """Each entry of the tables holds for this many bytes of positions."""
     period: int
     """After this many, the entries start again."""
-    offsets: int
-    """How many entries after each scale its offset lies."""
-    singles: int
-    doubles: int
+    limit: int
+    """No vector may pass this entry. Short tables go on beyond their period, and have no limit."""
+    scales32: int
+    offsets32: int
+    scales64: int
+    offsets64: int
     """The tables, for each working type that the program has."""
 
 

@@ -65,9 +65,9 @@ class Schedule(NamedTuple):
 
 def schedule(part: Part, total_bytes: int, largest_block: int) -> Schedule:
     """`total_bytes` is what the whole program writes."""
-    arranged, conversion, nbytes = part
+    arranged, conversion, nbytes, rereads = part
     step, length = arranged.along[0].destination, iterations(arranged.along)
-    is_large = total_bytes >= tuning.STREAM_FROM
+    is_large = total_bytes >= tuning.STREAM_FROM * (2 if rereads else 1)
     streaming = is_large and arranged.contiguous and _writes_spans(arranged)
     prefetches = is_large and _reads_spans(arranged)
     staged = arranged.contiguous and (streaming or conversion != COPY or _rows_collide(arranged))

@@ -18,6 +18,10 @@ TORCH_FEW_OPERANDS, TORCH_TINY_AMONG_MANY = 8, 1024
 TORCH_WIDE_ROW, TORCH_WIDE_EACH, TORCH_WIDE_TOTAL = 32, 4 << 10, 128 << 10
 """torch joins dense rows of this many items at copy speed, so there we gain only beyond some bytes
 for each operand and some for the call."""
+TORCH_ROWS_TOTAL = 2 << 20
+"""Likewise up to this size when it flips, rolls or picks such rows."""
+NUMPY_TAKE_FROM, NUMPY_TAKE = L2, 384 << 10
+"""From an array in the cache NumPy takes as fast as one thread of ours, up to such a result."""
 JAX_KERNEL_FROM, JAX_MANY_OPERANDS = 256 << 10, 128
 """XLA can fuse smaller moves with their neighbours, but it compiles many operands slowly."""
 FOLD_FROM, FOLD_FROM_EACH = 256 << 10, 32 << 10
@@ -55,10 +59,18 @@ LONG_SLICE = 4096
 """From this size, a slice that an index picks repays being a block of its own."""
 PICK_AHEAD_FROM, PICK_AHEAD = L2, 4096
 """From an axis that outgrows the cache, slices are fetched about this many bytes ahead."""
+PICK_ITEMS_AHEAD_FROM = L3 // 2
+"""The processor itself looks far enough ahead for single items, until they come from memory."""
+PICK_COST = 32
+"""Towards the use of threads, each index counts as this many bytes."""
 FACTOR_PERIOD = 4096
 """Scales that repeat within this many bytes of the result are listed for every item."""
 STITCHED_ITEMS = 32
 """A row's margin of more small items than this does better in a kernel that has vectors."""
+STITCHED_BAND = 1024
+"""Rows are stitched a part at a time in bands of about this size, to set out on each less often."""
+SHORT_RUN = 1024
+"""Runs of one scale that are shorter are not worth aligning to lines."""
 OBJECTS_AHEAD = 32
 """How many objects ahead their counts of references are fetched."""
 CHAIN_CELL = L2 // 4

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
-import numpy as np
 from numpy import ndarray
 
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options
 from restride.dispatch.call import move
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
+from restride.dispatch.numpy_arrays import TINY_DTYPES
 from restride.dispatch.registry import adapter_for, common_adapter, refuse_labelled
 from restride.native.tuning import TINY_ITEMS
 from restride.plans.casting import Casting
@@ -20,8 +20,6 @@ from restride.settings import current_settings
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 TRACEABLE: list[Callable[..., Any]] = []
-TINY_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
-"""Those that NumPy copies bit for bit, and whose tiny arrays are too small to need aligning."""
 
 
 def traceable(function: Function) -> Function:
@@ -61,17 +59,20 @@ def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> O
 def run(
     request: Request, arrays: Arrays, given: Options, scale: Any = None, offset: Any = None
 ) -> Arrays:
+    kind, scaling = type(arrays[0]), None
     if scale is not None or offset is not None:
+        scaling = Scaling(scale, offset)
         if given.casting == "same_kind":  # Every scaled result passes through a float.
             given = Options(given.out, given.dtype, "unsafe", given.order)
-        return common_adapter(arrays).apply_scaled(request, arrays, given, Scaling(scale, offset))
-    kind = type(arrays[0])
-    if kind is ndarray:
-        if (results := move(NUMPY, request, arrays, given)) is not None:
-            return results
-    elif len(arrays) == 1:
-        return adapter_for(kind).apply(request, arrays, given)
-    return common_adapter(arrays).apply(request, arrays, given)
+    if (
+        kind is ndarray
+        and (results := move(NUMPY, request, arrays, given, False, scaling)) is not None
+    ):
+        return results
+    adapter = adapter_for(kind) if len(arrays) == 1 else common_adapter(arrays)
+    if scaling:
+        return adapter.apply_scaled(request, arrays, given, scaling)
+    return adapter.apply(request, arrays, given)
 
 
 def one_out(out: Array | None) -> Arrays | None:

@@ -8,7 +8,8 @@ from typing import Any, Never, SupportsIndex
 
 import numpy as np
 
-from restride.dispatch.adapter import DEFAULTS, Array
+from restride.dispatch.adapter import DEFAULTS, Array, Options
+from restride.dispatch.bindings import repeated_indices
 from restride.dispatch.registry import adapter_for
 from restride.plans.axes import AxesLike, as_axes, wrap_axis
 from restride.plans.casting import Casting
@@ -16,6 +17,7 @@ from restride.plans.fill import Fill
 from restride.plans.gathers import Take
 from restride.plans.operands import Dims
 from restride.plans.orders import Order
+from restride.plans.plan import Request
 from restride.plans.splices import Flip, Mode, PadBy, Repeat, Roll, Tile
 from restride.public.calls import one_out, options, refuse_keywords, run, traceable
 
@@ -69,7 +71,7 @@ def flip(
     if torch_keywords:
         refuse_keywords("flip", torch_keywords, "pass axis=")
     request = _flip(None if axis is None else as_axes(axis))
-    return run(request, (x,), options(one_out(out), dtype, casting, order), scale, offset)[0]
+    return _selected(request, x, options(one_out(out), dtype, casting, order), scale, offset)
 
 
 @traceable
@@ -93,7 +95,14 @@ def roll(
     if torch_keywords:
         refuse_keywords("roll", torch_keywords, "pass axis=")
     request = _roll(as_axes(shift, "shift"), None if axis is None else as_axes(axis))
-    return run(request, (x,), options(one_out(out), dtype, casting, order), scale, offset)[0]
+    return _selected(request, x, options(one_out(out), dtype, casting, order), scale, offset)
+
+
+def _selected(request: Request, x: Array, given: Options, scale: Any, offset: Any) -> Array:
+    is_plain = type(x) is not np.ndarray and given is DEFAULTS and scale is offset is None
+    if is_plain and (result := adapter_for(type(x)).quick_select(request, x)) is not None:
+        return result
+    return run(request, (x,), given, scale, offset)[0]
 
 
 @traceable
@@ -160,9 +169,7 @@ def _repeated_indices(counts: Any, dims: Dims, axis: int | None) -> Any:
             f"repeats has shape {counts.shape}, but there are {length} items to repeat; "
             "give one count for each, or one for all"
         )
-    if counts.size and (least := counts.min()) < 0:
-        raise ValueError(f"repeats cannot be negative, got {least}")
-    return np.arange(length).repeat(counts.astype(np.intp, copy=False))
+    return repeated_indices(counts)
 
 
 @traceable

@@ -8,21 +8,14 @@ from typing import Any, Never, SupportsIndex
 from numpy import ndarray
 
 from restride.dispatch.adapter import DEFAULTS, Array, Options
+from restride.dispatch.numpy_arrays import TINY_DTYPES
 from restride.dispatch.registry import adapter_for
 from restride.native.tuning import TINY_ITEMS
 from restride.plans.axes import AxesLike, as_axes
 from restride.plans.casting import Casting
 from restride.plans.orders import Order
 from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes, Transpose
-from restride.public.calls import (
-    TINY_DTYPES,
-    are_tiny,
-    one_out,
-    options,
-    refuse_keywords,
-    run,
-    traceable,
-)
+from restride.public.calls import are_tiny, one_out, options, refuse_keywords, run, traceable
 from restride.settings import current_settings
 
 _REVERSAL, _COPY = Transpose(), Copy()

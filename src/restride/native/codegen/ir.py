@@ -347,6 +347,14 @@ class Function:
             yield current
             index.value = current + step
 
+    def unrolled(self, count: Value, times: int) -> Iterator[Value]:
+        """`range(0, count)`, with `times` copies of the body in its main loop."""
+        whole = count & -times
+        for first in self.range(0, whole, times):
+            yield from (first + number for number in range(times))
+        if times > 1:
+            yield from self.range(whole, count)
+
     def cover(self, length: Value, piece: Number) -> Iterator[Value]:
         """The starts of pieces that cover `length`. The last steps back to end in bounds."""
         last = length - piece

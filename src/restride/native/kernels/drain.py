@@ -30,8 +30,11 @@ def drain(
             factors = Factors(k, bindings, destination, conversion, LINE // new)
             size = k.minimum(size, factors.reach)
         phase = destination & (LINE - 1)
-        done = k.variable(0)
-        with k.either((phase == 0) & (size >= LINE)) as (whole_lines, partial_line):
+        done, has_lines = k.variable(0), (phase == 0) & (size >= LINE)
+        with k.either(has_lines & ~factors.is_short if factors else has_lines) as (
+            whole_lines,
+            partial_line,
+        ):
             with whole_lines:
                 done.value = k.minimum(size, left.value + (LINE - 1)) & -LINE
                 reading = k.variable(source)
@@ -44,6 +47,8 @@ def drain(
                         factors.advance()
             with partial_line:
                 done.value = k.minimum(size, -(phase & -new) + LINE)
+                if factors:
+                    done.value = k.select(factors.is_short, size, done.value)
                 _store_few(k, source, destination, done.value // new, conversion, factors)
         left.value -= done.value
         span.source = source + done.value // new * old
@@ -61,13 +66,15 @@ def _store_few(
     conversion: Conversion,
     factors: Factors | None,
 ) -> None:
-    """Up to a line of scalars, as two vectors that overlap."""
+    """Up to a line of scalars, or a short run of one scale, as vectors that overlap."""
     old, new = conversion.source.size, conversion.destination.size
 
+    widest = LINE // new // (1 if factors else 2)
+
     def both_ends(grain: int) -> None:
-        for first in 0, count - grain:
+        for first in k.cover(count, grain) if factors and grain == widest else (0, count - grain):
             vectors = factors.load(grain, first) if factors else None
             scalars = load_converted(k, source + first * old, grain, conversion, vectors)
             k.store(scalars, destination + first * new)
 
-    by_grain(k, count, both_ends, LINE // new // 2)
+    by_grain(k, count, both_ends, widest)

@@ -14,7 +14,6 @@ from restride.moves.symbols import smaller
 from restride.native import tuning
 from restride.native.arrangement import Arrangement, Kernel, Strand
 from restride.native.codegen.ir import Function, Record, Value, size_of
-from restride.native.codegen.python import c_call
 from restride.native.runtime.frame import Frame, by_grain, copy_covering
 
 
@@ -61,8 +60,12 @@ def _rows_and_span(move: Move) -> tuple[tuple[Loop, ...], tuple[Loop, ...]]:
 
 def stitched(moves: Sequence[Move]) -> Arrangement | None:
     """For one such group. None where its moves do better apart."""
-    copies = [move for move in moves if move.operation.kind == "copy"]
-    if not copies or any([move.operation.kind not in ("copy", "fill") for move in moves]):
+    copies = [move for move in moves if move.operation.kind != "fill"]
+    if not copies or any([move.operation != copies[0].operation for move in copies]):
+        return None
+    kind, old, new, *_ = copies[0].operation
+    # The drain casts whole rows, so it would cast a fill too.
+    if kind == "pack" or (kind == "cast" and (len(copies) < len(moves) or old.kind == "c")):
         return None
     origin, (rows, _) = reduce(smaller, [move.source for move in copies]), _rows_and_span(copies[0])
     stitches, fillers, row_bytes = [], [], 0
@@ -87,7 +90,10 @@ def stitched(moves: Sequence[Move]) -> Arrangement | None:
         stitches.append(StitchRecord(move.source - origin, -1, items, size, step))
     if row_bytes > tuning.LINEAR_BLOCK:
         return None
-    along, strands = [Loop(1, row_bytes, row_bytes)], [Strand(0, row_bytes)]
+    along, strands = (
+        [Loop(1, row_bytes, row_bytes // old.itemsize * new.itemsize)],
+        [Strand(0, row_bytes)],
+    )
     ends = origin, moves[0].destination
     arranged = Arrangement(STITCH, {}, *ends, row_bytes, along, rows[::-1], strands=strands)
     return arranged._replace(words=[*chain(*stitches)], memory=fillers)
@@ -96,26 +102,23 @@ def stitched(moves: Sequence[Move]) -> Arrangement | None:
 def stitch(k: Function, call: Value) -> None:
     frame = Frame(k, call)
     first, end = (frame.move.address + place for place in (frame.move.steps, frame.move.size))
-    destination = k.variable(0)
+    band = k.constant(tuning.STITCHED_BAND) // frame.move.item + 1
 
-    def copy_items(part: Record, start: Value, size: Value, grain: int) -> None:
-        source, step = k.variable(start), part.step
-        for _ in k.range(0, part.items):
-            copy_covering(k, source.value, destination.value, size, grain)
-            source.value += step
-            destination.value += size
+    def copy_part(part: Record, top: Value, column: Value, grain: int) -> None:
+        start, mask, items, size, step = (getattr(part, name) for name in StitchRecord._fields)
+        for row in k.range(top, k.minimum(top + band, frame.end_row)):
+            source = k.variable(start + (frame.source(row) & mask))
+            place = frame.destination(row) + column
+            for destination in k.range(place, place + items * size, size):
+                copy_covering(k, source.value, destination, size, grain)
+                source.value += step
 
-    for row in frame.rows():
-        row_source, destination.value = frame.source(row), frame.destination(row)
+    for top in k.range(frame.first_row, frame.end_row, band):
+        column = k.variable(0)
         for address in k.range(first, end, size_of(StitchRecord)):
             part = Record(StitchRecord, address)
-            source, size = part.source + (row_source & part.row_mask), part.size
-            with k.either((size >= tuning.LONG_ROW) & (part.items == 1)) as (long, short):
-                with long:
-                    c_call(k, "memcpy", destination.value, source, size)
-                    destination.value += size
-                with short:
-                    by_grain(k, size, partial(copy_items, part, source, size))
+            by_grain(k, part.size, partial(copy_part, part, top, column.value))
+            column.value += part.items * part.size
 
 
 STITCH = Kernel(stitch, starts_slowly=True)

@@ -1,10 +1,9 @@
 """Find the scale and offset of an item from its address in the result."""
 
+from restride.native import tuning
 from restride.native.codegen.conversions import FLOATS, Conversion
 from restride.native.codegen.ir import WORD_BYTES, Function, Number, Record, Value, size_of, vector
 from restride.native.records import BindingsRecord
-
-FOREVER = 1 << 62
 
 
 class Factors:
@@ -12,48 +11,47 @@ class Factors:
 
     Attributes:
         reach: The bytes of the destination for which they hold, if it is contiguous.
+        is_short: Whether they stay the same, but only for a few lines.
     """
 
     def __init__(
         self, k: Function, bindings: Value, destination: Value, conversion: Conversion, lanes: int
     ) -> None:
-        self._k, self._lanes, self._size = k, lanes, conversion.working
-        record, element = Record(BindingsRecord, bindings), FLOATS[self._size]
+        record, size, item = (
+            Record(BindingsRecord, bindings),
+            conversion.working,
+            conversion.destination.size,
+        )
         position = k.variable(destination - record.origin)
         for stride in k.range(
             bindings + size_of(BindingsRecord), bindings + record.size, WORD_BYTES
         ):
             position.value %= k.load(stride)
-        run, count = record.run, record.period
-        runs, table = position.value // run, record.singles if self._size == 4 else record.doubles
-        entry = table + runs % count * self._size
-        distance, varies = record.offsets * self._size, run == conversion.destination.size
-
-        # Where one entry holds for a long run, the vectors come from a table of its copies.
-        if lanes > 1:
-            copies = k.stack(2 * lanes * self._size)
-            for number, address in enumerate((entry, entry + distance)):
-                k.store(
-                    k.splat(k.load(address, element), lanes), copies + number * lanes * self._size
-                )
-            entry, distance = (
-                k.select(varies, entry, copies),
-                k.select(varies, distance, lanes * self._size),
-            )
-        self._cursor, self._distance = k.variable(entry), distance
-        self._step, self._period = (
-            k.select(varies, self._size, 0),
-            k.select(varies, count * self._size, 0),
+        run, period = record.run, record.period
+        runs = position.value // run
+        entry, varies = runs % period, run == item
+        self.reach = k.select(
+            varies, (record.limit - entry) * item, (runs + 1) * run - position.value
         )
-        self._end = table + self._period
-        self.reach = k.select(varies, FOREVER, (runs + 1) * run - position.value)
+
+        self.is_short = ~varies & (run < tuning.SHORT_RUN)
+
+        self._k, self._lanes, self._element = k, lanes, FLOATS[size]
+        self._step, self._period = k.select(varies, size, 0), k.select(varies, period * size, 0)
+        self._place = k.variable(entry * self._step)
+        self._tables = []
+        for name in "scales", "offsets":
+            table = getattr(record, f"{name}{8 * size}")
+            # Where one entry holds for a whole run, the vectors come from its copies.
+            copies = k.stack(lanes * size)
+            k.store(k.splat(k.load(table + entry * size, self._element), lanes), copies)
+            self._tables.append(k.select(varies, table, copies))
 
     def load(self, count: int, skipped: Number = 0) -> tuple[Value, Value]:
-        address, kind = self._cursor.value + self._step * skipped, vector(FLOATS[self._size], count)
-        return self._k.load(address, kind), self._k.load(address + self._distance, kind)
+        place, kind = self._place.value + self._step * skipped, vector(self._element, count)
+        scales, offsets = [self._k.load(table + place, kind) for table in self._tables]
+        return scales, offsets
 
     def advance(self) -> None:
-        following = self._cursor.value + self._step * self._lanes
-        self._cursor.value = self._k.select(
-            following < self._end, following, following - self._period
-        )
+        place = self._place.value + self._step * self._lanes
+        self._place.value = self._k.select(place < self._period, place, place - self._period)
