@@ -102,7 +102,7 @@ def stitched(moves: Sequence[Move]) -> Arrangement | None:
 def stitch(k: Function, call: Value) -> None:
     frame = Frame(k, call)
     first, end = (frame.move.address + place for place in (frame.move.steps, frame.move.size))
-    band = k.constant(tuning.STITCHED_BAND) // frame.move.item + 1
+    band = k.maximum(k.constant(tuning.STITCHED_BAND) // frame.move.item, 1)
 
     def copy_part(part: Record, top: Value, column: Value, grain: int) -> None:
         start, mask, items, size, step = (getattr(part, name) for name in StitchRecord._fields)
