@@ -15,6 +15,7 @@ class Run(NamedTuple):
     kernels: list[str]
     """For each move, read from the very words that ran."""
     streaming: bool
+    scales: bool
     threads: int
     launcher: int
 
@@ -25,7 +26,7 @@ def recorded(monkeypatch):
 
     def recording(execute, code, operands, threads, launcher, bindings):
         execute(code, operands, threads, launcher, bindings)
-        runs.append(Run(*_decoded(code), threads, launcher))
+        runs.append(Run(*_decoded(code), len(bindings) > 16, threads, launcher))
 
     for name in "execute", "execute_objects":
         monkeypatch.setattr(engine, name, partial(recording, _builtin(name)))

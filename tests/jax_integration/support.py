@@ -58,6 +58,25 @@ CASES = {
         lambda x: x.reshape(2, 3, 2, 2).transpose(0, 2, 1, 3).reshape(4, 6)[:3, :5],
         [(24,)],
     ),
+    "rearrange": (
+        lambda x: rs.rearrange(x, "(a p) b -> (b p) a 2", p=2),
+        lambda x: jnp.stack([x.reshape(3, 2, 4).T.reshape(8, 3)] * 2, -1),
+        [(6, 4)],
+    ),
+    "flip": (lambda x: rs.flip(x), jnp.flip, [(3, 5)]),
+    "roll": (
+        lambda x: rs.roll(x, (1, -2), (0, 1)),
+        lambda x: jnp.roll(x, (1, -2), (0, 1)),
+        [(3, 5)],
+    ),
+    "tile": (lambda x: rs.tile(x, (2, 1, 2)), lambda x: jnp.tile(x, (2, 1, 2)), [(3, 5)]),
+    "repeat": (lambda x: rs.repeat(x, 2, 1), lambda x: jnp.repeat(x, 2, 1), [(3, 5)]),
+    "pad": (
+        lambda x: rs.pad(x, (2, 1), "constant", 7),
+        lambda x: jnp.pad(x, (2, 1), constant_values=7),
+        [(3, 5)],
+    ),
+    "wrap": (lambda x: rs.pad(x, (1, 2), "wrap"), lambda x: jnp.pad(x, (1, 2), "wrap"), [(3, 5)]),
 }
 
 

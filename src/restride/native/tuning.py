@@ -69,6 +69,8 @@ STITCHED_ITEMS = 32
 """A row's margin of more small items than this does better in a kernel that has vectors."""
 STITCHED_BAND = 1024
 """Rows are stitched a part at a time in bands of about this size, to set out on each less often."""
+STITCH_AHEAD = 2048
+"""Parts come out of order, which throws off the processor's prefetching. Ours leads by this."""
 SHORT_RUN = 1024
 """Runs of one scale that are shorter are not worth aligning to lines."""
 OBJECTS_AHEAD = 32

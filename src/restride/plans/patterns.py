@@ -37,7 +37,9 @@ def read_pattern(text: str, rank: int, names: tuple[str, ...]) -> Pattern:
     sizes = array.shape
     try:
         # Lines, tabs and the like are only space, but einops knows just the one.
-        einops.repeat(array, " ".join(text.split()), **{name: _Size(name) for name in names})
+        einops.repeat(
+            array, " ".join(text.lstrip("\ufeff").split()), **{name: _Size(name) for name in names}
+        )
     except import_late("einops").EinopsError as error:
         raise ValueError(str(error).rpartition("\n")[2].strip()) from None
     return Pattern(

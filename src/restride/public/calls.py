@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
+import numpy as np
 from numpy import ndarray
 
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options
@@ -62,6 +63,13 @@ def run(
     kind, scaling = type(arrays[0]), None
     if scale is not None or offset is not None:
         scaling = Scaling(scale, offset)
+        for factor in scaling:
+            if (
+                isinstance(factor, ndarray)
+                and type(factor) is not ndarray
+                and np.ma.is_masked(factor)
+            ):
+                raise ValueError("a scale or offset is masked; pass its filled(value)")
         if given.casting == "same_kind":  # Every scaled result passes through a float.
             given = Options(given.out, given.dtype, "unsafe", given.order)
     if (

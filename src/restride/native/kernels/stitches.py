@@ -9,7 +9,7 @@ from functools import partial, reduce
 from itertools import chain
 from typing import NamedTuple
 
-from restride.moves.moves import Loop, Move, iterations
+from restride.moves.moves import LINE, Loop, Move, iterations
 from restride.moves.symbols import smaller
 from restride.native import tuning
 from restride.native.arrangement import Arrangement, Kernel, Strand
@@ -115,6 +115,11 @@ def stitch(k: Function, call: Value) -> None:
 
     for top in k.range(frame.first_row, frame.end_row, band):
         column = k.variable(0)
+        for line in k.range(
+            tuning.STITCH_AHEAD, tuning.STITCH_AHEAD + band * frame.move.item, LINE
+        ):
+            k.prefetch(frame.source(top) + line)
+            k.prefetch(frame.destination(top) + line, write=True)
         for address in k.range(first, end, size_of(StitchRecord)):
             part = Record(StitchRecord, address)
             by_grain(k, part.size, partial(copy_part, part, top, column.value))
