@@ -285,12 +285,10 @@ def _pad(request, rng, shape, dtype):
     return _one(rs.pad, x, widths, mode, expected=_masked(items[numbers], numbers == 0))
 
 
-def _rearrange(request, rng, shape, dtype):
+def random_pattern(request, rng, shape):
+    """A pattern over axes of these sizes, the sizes to give with it, and its operand's shape."""
     sizes = {f"a{axis}": size for axis, size in enumerate(shape)}
     new = {f"n{number}": rng.choice([1, 2, 3]) for number in range(request.choice([0, 0, 1, 2]))}
-    is_list = request.random() < 0.3
-    if is_list:
-        sizes["a0"] = min(sizes["a0"], 12)
 
     def grouped(names):
         groups = [[names[0]]]
@@ -302,7 +300,13 @@ def _rearrange(request, rng, shape, dtype):
     right = grouped(request.sample([*sizes, *new], len(sizes) + len(new)))
     pattern = " -> ".join(" ".join(f"({' '.join(g)})" for g in side) for side in (left, right))
     given = {name: sizes[name] for group in left for name in group[1:]} | new
-    dims, dense = [prod([sizes[name] for name in group]) for group in left], rng.random() < 0.6
+    return pattern, given, [prod([sizes[name] for name in group]) for group in left]
+
+
+def _rearrange(request, rng, shape, dtype):
+    if is_list := request.random() < 0.3:
+        shape[0] = min(shape[0], 12)
+    (pattern, given, dims), dense = random_pattern(request, rng, shape), rng.random() < 0.6
     if is_list and dims[0] <= 40:
         x = [strided_array(rng, dims[1:], dtype, dense=dense)[0] for _ in range(dims[0])]
         for number, each in enumerate(x):

@@ -81,6 +81,9 @@ class DaskAdapter(Adapter):
     def group_of(self, array: Array) -> Group:
         return Group(array.shape, array.dtype)
 
+    def readable_view(self, x: Array) -> Any:
+        raise TypeError("dask arrays are lazy, so nothing would fill out; use da.store instead")
+
     def takes(self, other: Adapter) -> bool:
         return other in (self, NUMPY)
 

@@ -126,6 +126,10 @@ class TorchAdapter(TensorMemory):
         self.plan(request, arrays, options)
         return explain(self, request, arrays, options) or super().explain(request, arrays, options)
 
+    def readable_view(self, x: Array) -> Any:
+        outputs.check_writable((), (x,))
+        return outputs.plain_view(x, "the input")
+
     def writable_view(self, out: Array) -> Any:
         outputs.check_writable((out,), ())
         return outputs.plain_view(out, "out")

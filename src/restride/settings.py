@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     threads: int | None = None
     engine: Engine = "auto"
     isa: Isa = "host"
+    memory: int = 256_000_000
 
 
 DEFAULT_SETTINGS = Settings()
@@ -38,7 +39,11 @@ _thread_limit: int | None = None
 
 @contextmanager
 def config(
-    *, threads: int | None = None, engine: Engine | None = None, isa: Isa | None = None
+    *,
+    threads: int | None = None,
+    engine: Engine | None = None,
+    isa: Isa | None = None,
+    memory: float | str | None = None,
 ) -> Iterator[None]:
     """Change settings within a `with` block, for this thread or task alone.
 
@@ -47,13 +52,16 @@ def config(
         engine: "auto" picks the fastest route. "native" uses generated kernels even for tiny
             arrays, and "array_api" never does. "callback" is JAX's route through Python.
         isa: The instruction set of the kernels: "host", or on x86 the older "avx2" or "sse2".
+        memory: The most that the buffers may take where stores or files are moved in blocks: bytes,
+            or text such as "1.5GB".
     """
     outer = current_settings()
     for name, value, choices in ("engine", engine, get_args(Engine)), ("isa", isa, get_args(Isa)):
         if value is not None and value not in choices:
             raise ValueError(f"{name} must be one of {choices}, got {value!r}")
     threads = outer.threads if threads is None else _checked_count(threads)
-    inner = Settings(threads, engine or outer.engine, isa or outer.isa)
+    budget = outer.memory if memory is None else byte_count(memory)
+    inner = Settings(threads, engine or outer.engine, isa or outer.isa, budget)
     token = _settings.set(DEFAULT_SETTINGS if inner == DEFAULT_SETTINGS else inner)
     try:
         yield

@@ -31,6 +31,15 @@ def import_late(name: str) -> ModuleType:
         return importlib.import_module(name)
 
 
+def import_extra(name: str, extra: str) -> ModuleType:
+    try:
+        return import_late(name)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise ModuleNotFoundError(f"this needs {name}; pip install 'restride[{extra}]'") from None
+
+
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_release_lock", ctypes.pythonapi))
 _acquire = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int)(

@@ -43,7 +43,7 @@ def random_array(shape, dtype):
         ((2100, 2200), "f4", lambda x: x[:, ::-1], "shuffle"),
         ((300, 300, 40), "f4", lambda x: x.transpose(1, 0, 2), "items"),
         ((100, 100, 400), "f4", lambda x: x.transpose(1, 0, 2), "rows"),
-        ((4000, 1), "f4", lambda x: np.broadcast_to(x, (4000, 1000)), "splat"),
+        ((7000, 1), "f4", lambda x: np.broadcast_to(x, (7000, 1000)), "splat"),
     ],
 )
 def test_large_moves(monkeypatch, native_runs, shape, dtype, view, kernel, offset):

@@ -16,7 +16,7 @@ from numpy.lib import format as npy_format
 import restride as rs
 from restride.cli import main
 from restride.files import npy
-from restride.files.npy import NpyFile
+from restride.files.flat import FlatFile
 from restride.limits import byte_count
 from restride.shapes.checks import abridge
 from tests.memory import leave_stale_memory
@@ -152,7 +152,7 @@ def test_bad_options(options, message, capsys):
         ("in.npy", "pass --overwrite"),
         (".", "not a regular file"),
         ("no/out.npy", "out.npy'"),
-        ("out.h5", "end the output's name in .npy"),
+        ("out.tif", "end the output's name in .npy"),
     ],
 )
 def test_bad_destinations(destination, message, capsys):
@@ -209,7 +209,7 @@ def test_many_runs_take_no_call_from_python(monkeypatch):
 
 def test_a_source_that_shrinks_meanwhile(monkeypatch):
     np.save("big.npy", np.ones((3000, 2000), "i4"))
-    monkeypatch.setattr(NpyFile, "write", lambda *_: os.truncate("big.npy", 20_000_001))
+    monkeypatch.setattr(FlatFile, "write", lambda *_: os.truncate("big.npy", 20_000_001))
     with pytest.raises(ValueError, match="truncated while in use"):
         rs.convert("big.npy", "out.npy", (1, 0), memory="8MB")
     assert not Path("out.npy").exists()
@@ -307,9 +307,9 @@ def test_a_cast_to_a_padded_record_writes_no_stale_memory():
 @on_posix
 def test_a_private_file_stays_private_meanwhile(monkeypatch):
     Path("in.npy").chmod(0o600)
-    modes, write = [], NpyFile.write
+    modes, write = [], FlatFile.write
     monkeypatch.setattr(
-        NpyFile, "write", lambda file, *rest: modes.append(file.path.stat()) or write(file, *rest)
+        FlatFile, "write", lambda file, *rest: modes.append(file.path.stat()) or write(file, *rest)
     )
     rs.convert("in.npy", "in.npy", overwrite=True)
     assert {status.st_mode & 0o777 for status in modes} == {0o600}
@@ -337,7 +337,7 @@ def test_a_field_that_the_format_cannot_name():
 
 
 def test_a_file_that_appears_meanwhile_is_kept(monkeypatch):
-    monkeypatch.setattr(NpyFile, "write", lambda *_: Path("out.npy").write_text("precious"))
+    monkeypatch.setattr(FlatFile, "write", lambda *_: Path("out.npy").write_text("precious"))
     with pytest.raises(FileExistsError):
         rs.convert("in.npy", "out.npy")
     assert Path("out.npy").read_text() == "precious"
@@ -352,7 +352,7 @@ def test_a_kill_leaves_the_old_output(name, files):
     run_python(
         "import os, signal, restride as rs\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.\n"
-        f"rs.files.npy.NpyFile.read = lambda *_: os.kill(os.getpid(), {int(number)})\n"
+        f"rs.files.flat.FlatFile.read = lambda *_: os.kill(os.getpid(), {int(number)})\n"
         "rs.convert('in.npy', 'out.npy', overwrite=True)",
         status=-number,
     )

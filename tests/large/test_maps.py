@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride.memory.stores import InMemory
-from restride.moves.blocking import Box, blocks, spans
+from restride.memory.views import view_of
+from restride.moves.blocking import Box, spans
 from restride.moves.moves import Strided
 from restride.plans.operands import Group
+from restride.plans.transposes import Copy
+from restride.stores.blocks import blocking_for
+from restride.stores.regrouping import regrouping_of
+from restride.stores.store import InMemory
 from tests.differential import tuned
 
 VALUES = np.random.default_rng(0).integers(0, 60000, (61, 47, 53), np.uint16)
@@ -85,6 +89,8 @@ def test_only_the_pages_of_a_block_are_requested():
 def test_spans_are_long_on_both_sides(dims):
     items = Group(dims, np.dtype("f4"))
     sides = Strided.dense(items), Strided.dense(items, range(len(dims))[::-1])
-    first = next(blocks(*sides, 1 << 25))
-    assert 1 << 24 < np.prod(first.extents) <= 1 << 25
-    assert min(spans(side, first.extents)[1] for side in sides) >= 8192
+    source, destination = (InMemory(view_of(1 << 40, 0, dims, x.strides, x.dtype)) for x in sides)
+    source.is_on_disk = destination.is_on_disk = True
+    extents, *_ = blocking_for(regrouping_of(Copy().plan((items,))), [source], destination, 0, 1)
+    assert 1 << 24 < np.prod(extents) <= 1 << 25
+    assert min(spans(side, extents)[1] for side in sides) >= 8192

@@ -48,10 +48,16 @@ def _step_fields(step: steps.Step, inputs: Operands) -> tuple[Any, ...]:
         case steps.Reshape(shapes):
             return "reshape", shapes
         case steps.Slice(shapes, _, starts):
-            return "slice", shapes, starts
+            return "slice", shapes, *[starts] * bool(starts)
         case steps.Pad(shapes, fill, starts):
             dtype = inputs[0].dtype
-            return "pad", shapes, dtype.name, fill.item(dtype).tobytes().hex(), starts
+            return (
+                "pad",
+                shapes,
+                dtype.name,
+                fill.item(dtype).tobytes().hex(),
+                *[starts] * bool(starts),
+            )
         case Splice(axis, cycles, permutes):
             return "splice", axis, cycles, permutes
         case steps.Join(axis, group_counts):

@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     try:
         parsed.run(parsed)
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as error:
         # The message may quote a file name or other text of the user's.
         # Only the lines of a `ShapeError` are our own: they point into the text.
         kept = "\n" if isinstance(error, ShapeError) else ""
@@ -39,5 +39,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _with_negative_lists(arguments: Sequence[str]) -> list[str]:
-    """argparse takes `-1,0,1` for an option, unless it starts with a space."""
-    return [f" {text}" if re.fullmatch(r"-\d+,[-\d, ]*", text) else text for text in arguments]
+    """argparse takes `-1,0,1` or `-1e3` for an option, unless it starts with a space."""
+    return [f" {text}" if re.fullmatch(r"-[\d.][-+\d.e, ]*", text) else text for text in arguments]

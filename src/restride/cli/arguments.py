@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from ast import literal_eval
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,27 @@ def integers(text: str) -> tuple[int, ...]:
         return tuple(int(part) for part in re.split(r"[\s,x]+", text.strip("()[] \t")) if part)
     except ValueError:
         raise argparse.ArgumentTypeError(f"expected numbers such as 2,0,1, got {text!r}") from None
+
+
+def add_pattern(parser: argparse.ArgumentParser, choices: Any) -> None:
+    choices.add_argument("--pattern", help="such as 'h (w p) c -> c p h w'")
+    parser.add_argument("--sizes", type=_sizes, default={}, help="of its axes, such as p=4,q=4")
+
+
+def _sizes(text: str) -> dict[str, int]:
+    pairs = re.findall(pair := r"(\w+)\s*[=:]\s*(\d+)", text)
+    if re.sub(pair, "", text).strip(",; \t\r\n"):
+        raise argparse.ArgumentTypeError(f"expected sizes such as p=4,q=4, got {text!r}")
+    return {name: int(size) for name, size in pairs}
+
+
+def numbers(text: str) -> Any:
+    """One number, or several. Brackets nest them, as in `[[0.5], [2]]`."""
+    try:
+        values = np.array(literal_eval(text.strip()), float)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        raise argparse.ArgumentTypeError(f"expected numbers such as 0.5,2, got {text!r}") from None
+    return values
 
 
 def dtype(text: str) -> np.dtype[Any]:

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import restride as rs
-from restride.cli.arguments import integers
+from restride.cli.arguments import add_pattern, integers
 from restride.memory.allocation import empty
-from restride.plans.relayouts import layout_of, packing_of
+from restride.plans.relayouts import packing_of, strided_order
 from restride.shapes import Shape, as_array_shape, as_shape
 from restride.shapes.pictures import draw_svg, draw_text
 
@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     subject.add_argument("--partition", type=int, metavar="N", help="cut it into up to N pieces")
     subject.add_argument("--axes", type=integers, help="show the plan for this transpose")
     subject.add_argument("--to", metavar="LAYOUT", help="show the plan for this relayout")
+    add_pattern(parser, subject)
     parser.add_argument("--even", action="store_true", help="spread a partition's remainder")
     parser.add_argument("--svg", metavar="FILE", help="save a picture; - for standard output")
 
@@ -28,13 +29,13 @@ def run(arguments: argparse.Namespace) -> None:
     text = (
         sys.stdin.buffer.read().decode("utf-8-sig") if arguments.shape == "-" else arguments.shape
     )
-    if arguments.axes is None and arguments.to is None:
+    if arguments.axes is arguments.to is arguments.pattern is None:
         subject: rs.Partition | rs.shapes.BaseShape = as_shape(text)
         if arguments.partition is not None:
             subject = rs.partition(text, arguments.partition, even=arguments.even)
         description = draw_text(subject)
     else:
-        description, subject = _plan(as_array_shape(text), arguments.axes, arguments.to)
+        description, subject = _plan(as_array_shape(text), arguments)
 
     if arguments.svg is None:
         print(description)
@@ -44,22 +45,23 @@ def run(arguments: argparse.Namespace) -> None:
         Path(arguments.svg).write_text(draw_svg(subject), encoding="utf-8")
 
 
-def _plan(shape: Shape, axes: tuple[int, ...] | None, target: str | None) -> tuple[str, Shape]:
+def _plan(shape: Shape, arguments: argparse.Namespace) -> tuple[str, Shape]:
     """The plan explained, and the shape whose picture shows where each element goes."""
     # Explaining reads no data, so the pages of these examples are never touched.
-    if target is not None:
+    if (target := arguments.to) is not None:
         (buffer,) = packing_of(shape).outputs
         result = as_array_shape(target) if "[" in target else shape.with_layout(target)
         return rs.plan_relayout(shape, target).explain(np.empty(buffer.dims, buffer.dtype)), result
 
-    plan, layout = rs.plan_transpose(shape, axes), layout_of(shape)
-    if (
-        not isinstance(layout, rs.Layout)
-        or layout.tiles
-        or layout.padded_dims
-        or layout.element_bits
-    ):
-        raise ValueError(f"no strided array has the layout {layout}; use --to for its buffer")
-    example = empty(shape.dims, shape.element_type.dtype, 0, layout.major_to_minor)
-    result = shape.with_layout(rs.Layout.from_major_to_minor([i % shape.rank for i in axes or ()]))
+    example = empty(
+        shape.dims, shape.element_type.dtype, 0, strided_order(shape, "use --to for its buffer")
+    )
+    if arguments.pattern is not None:
+        if arguments.svg is not None:
+            raise ValueError("a pattern has no picture; drop --svg")
+        return rs.plan_rearrange(shape, arguments.pattern, **arguments.sizes).explain(
+            example
+        ), shape
+    plan, axes = rs.plan_transpose(shape, arguments.axes), arguments.axes
+    result = shape.with_layout(rs.Layout.from_major_to_minor([i % shape.rank for i in axes]))
     return plan.explain(example), result

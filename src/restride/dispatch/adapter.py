@@ -41,6 +41,8 @@ class Adapter(ABC):
 
     name: str
     host = Host()
+    is_store = False
+    """Whether its arrays must be read and written in blocks, so that it takes charge as `out`."""
 
     @abstractmethod
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
@@ -59,12 +61,9 @@ class Adapter(ABC):
     ) -> Arrays:
         """`apply`, with a scale and an offset. The default is the library's own arithmetic."""
         plan = self.plan(request, arrays, options)
-        if not (results := [group for group in plan.outputs if group.repeat]):
+        if not any(group.repeat for group in plan.outputs):
             return self.apply(request, arrays, options)
-        check_scalable(plan.inputs, results[0].dtype, options.dtype is not None)
-        for name, factor in zip(Scaling._fields, scaling, strict=True):
-            for result in () if factor is None else results:
-                check_factor(name, self.factor_of(factor), result)
+        self.check_scaling(plan, options, scaling)
 
         def move(request: Request, operands: Arrays, dtype: DType) -> Arrays:
             return self.apply(request, operands, Options(None, dtype, "unsafe", options.order))
@@ -72,6 +71,12 @@ class Adapter(ABC):
         with np.errstate(all="ignore"):
             values = scaled_results(self.executor(arrays), move, request, plan, arrays, scaling)
         return self.finish_scaled(values, options._replace(dtype=None))
+
+    def check_scaling(self, plan: Plan, options: Options, scaling: Scaling) -> None:
+        check_scalable(plan.inputs, plan.outputs[0].dtype, options.dtype is not None)
+        for name, factor in zip(Scaling._fields, scaling, strict=True):
+            for result in () if factor is None else plan.outputs:
+                check_factor(name, self.factor_of(factor), result)
 
     def finish_scaled(self, values: Arrays, options: Options) -> Arrays:
         """Put what the library has computed in `out`, or in the order asked for."""
@@ -124,6 +129,10 @@ class Adapter(ABC):
     def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
         """How `apply` would go about it."""
         return [f"portable engine: each step is a call to {self.name}"]
+
+    def readable_view(self, x: Array) -> NDArray[Any]:
+        """The memory of an operand that is to be written to a store."""
+        raise TypeError(f"an array of {self.name} cannot fill a store; pass np.asarray(x)")
 
     def writable_view(self, out: Array) -> NDArray[Any]:
         """The memory of an `out=` array."""

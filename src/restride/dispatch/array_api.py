@@ -61,6 +61,9 @@ class ArrayApiAdapter(Adapter):
     def to_numpy(self, array: Array, name: str) -> NDArray[Any]:
         return np.from_dlpack(array, device="cpu")
 
+    def readable_view(self, x: Array) -> NDArray[Any]:
+        return self.to_numpy(x, "the input")
+
     def as_indices(self, indices: Any) -> Array:
         return int64_indices(adapter_for(type(indices)).to_numpy(indices, "indices"))
 

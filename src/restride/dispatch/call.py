@@ -11,19 +11,21 @@ from restride import native
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options, PlainAdapter
 from restride.dispatch.bindings import factor_words, indices_at
 from restride.dispatch.decisions import fitting, has_kernels, is_movable
-from restride.dispatch.on_views import ViewCall, any_mapped, permute_in_blocks
+from restride.dispatch.on_views import ViewCall, any_mapped, copy_mapped
 from restride.dispatch.prepared import prepared
 from restride.dispatch.registry import adapter_for
 from restride.memory.overlap import check_apart, may_alias
 from restride.moves.fold import dense, fold
+from restride.moves.moves import memory_of, operands_of
 from restride.native import tuning
 from restride.native.codegen.targets import target_for
 from restride.native.layouts import NO_TABLE, layouts_table, table_of
 from restride.plans.gathers import Take
-from restride.plans.operands import Dims, Group, operand_count
+from restride.plans.operands import Dims, Group, operand_count, regrouped
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.scaling import Scaling, is_scalable
 from restride.plans.transposes import Copy
+from restride.portable.steps import Namespace
 from restride.settings import Host, Settings, current_settings
 
 _dtype_of = attrgetter("dtype")
@@ -116,7 +118,10 @@ def move(
     elif (
         route == "maps" and type(arrays[0]) is np.ndarray and any_mapped((*arrays, *(views or ())))
     ):
-        permute_in_blocks(views_for(adapter.host).inner, kind.detail, *arrays, *(views or results))
+        plan = request.plan(operands_of(memory_of(arrays)))
+        copy_mapped(
+            views_for(adapter.host).copy_block, plan, arrays[0], (views or results)[0], scaling
+        )
     else:
         engine.run(code, effort, operands, adapter.host, call.moves_objects, bindings)
     return results
@@ -153,7 +158,7 @@ def _move_views(
         if not _claim(adapter, arrays, out, views, meets):
             return _through_new(adapter, request, arrays, options._replace(dtype=dtype))
     settings = current_settings() if engine else Settings(engine="array_api")
-    call.write(views or (), views_for(adapter.host).inner, adapter.host, settings)
+    call.write(views or (), views_for(adapter.host), settings)
     return out
 
 
@@ -232,6 +237,29 @@ class Views(PlainAdapter):
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         return move(self, request, arrays, options) or ()
+
+    def apply_scaled(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
+    ) -> Arrays:
+        results = move(self, request, arrays, options, False, scaling)
+        return (
+            super().apply_scaled(request, arrays, options, scaling) if results is None else results
+        )
+
+    def finish_scaled(self, values: Arrays, options: Options) -> Arrays:
+        # NumPy's own results are not aligned, and those of rank 0 are not even arrays.
+        values = tuple(map(np.asarray, values))
+        return self.apply(Planned(Plan(regrouped(map(self.group_of, values)), ())), values, options)
+
+    def executor(self, arrays: Arrays) -> Namespace:
+        return Namespace()
+
+    def copy_block(self, values: Any, place: Any, scaling: Scaling | None) -> None:
+        """A `Copier`."""
+        if scaling:
+            self.apply_scaled(Copy(), (values,), Options((place,), place.dtype, "unsafe"), scaling)
+        else:
+            self.inner(Copy(), (values,), (place,))
 
     def inner(self, request: Request, arrays: Any, out: Arrays | None) -> Any:
         """A call within a call, which has been checked."""

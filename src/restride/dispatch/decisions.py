@@ -20,8 +20,9 @@ from restride.plans.joins import Concat, Joining, Stack, Summary
 from restride.plans.operands import Dims, DType, Group, Operands
 from restride.plans.orders import Order, result_axes
 from restride.plans.plan import Plan, Planned, Request
-from restride.plans.steps import Cast, Pad, Permute
+from restride.plans.steps import Cast, Pad, Permute, Reshape
 from restride.settings import Host
+from restride.stores.regrouping import regrouping_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ class Kind:
     dtype, whose sizes are all the extras."""
     axes: Dims | None = None
     detail: Any = None
-    """The axis of pieces, the requests of halves, or the permutation of maps."""
+    """The axis of pieces, or the requests of halves."""
     is_narrow: bool = False
     """Whether a join's groups might do better in one shuffle."""
     memory: object = None
@@ -107,8 +108,8 @@ class Decider:
         if is_join and (together := self.programs.shuffle_together(moves, self.target)):
             program = self.programs.joint_program(together, nbytes, count, self.target)
             return Decision(replace(kind, is_narrow=True), program, extras)
-        if not self.scales and (permutation := large_permutation(plan)) is not None:
-            kind = replace(kind, route="maps", detail=permutation)
+        if suits_blocks(plan):
+            kind = replace(kind, route="maps")
         return Decision(kind, self.programs.program_for(moves, count, self.target), extras)
 
     def _listing(self, moves: list[Move], nbytes: int) -> Any:
@@ -301,15 +302,18 @@ def has_kernels(moves: list[Move], programs: Any, target: Any) -> bool:
     )
 
 
-def large_permutation(plan: Plan) -> Dims | None:
-    """None unless the plan only permutes and casts one array, of more than a map's block."""
+def suits_blocks(plan: Plan) -> bool:
+    """Whether the plan only rearranges and casts one array, of more than a map's block."""
     (dims, dtype, repeat), *others = plan.inputs
-    steps = plan.without_casts().steps or (Permute(tuple(range(len(dims)))),)
-    if others or len(steps) > 1 or not isinstance(steps[0], Permute):
-        return None
+    if (
+        others
+        or repeat != 1
+        or not all([isinstance(x, Cast | Permute | Reshape) for x in plan.steps])
+    ):
+        return False
     # A single item cannot be cut into blocks.
     most_items = max(1, tuning.MAP_BLOCK // max(dtype.itemsize, plan.outputs[0].dtype.itemsize))
-    return steps[0].axes if prod(dims) > most_items and repeat == 1 else None
+    return prod(dims) > most_items and regrouping_of(plan) is not None
 
 
 def _field_bytes(dtype: DType) -> int:

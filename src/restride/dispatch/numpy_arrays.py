@@ -10,15 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restride.dispatch.adapter import Array, Arrays, Options
-from restride.dispatch.call import Views, explain, move
+from restride.dispatch.call import Views, explain
 from restride.dispatch.registry import refuse_labelled
 from restride.memory.allocation import allocating
 from restride.native import tuning
 from restride.plans.joins import Concat, joining_of, sample_positions, string_cost
-from restride.plans.operands import Group, regrouped
-from restride.plans.plan import Plan, Planned, Request
+from restride.plans.operands import Group
+from restride.plans.plan import Request
 from restride.plans.scaling import Scaling
-from restride.portable.steps import Namespace
 from restride.settings import current_settings
 
 TINY_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
@@ -39,16 +38,7 @@ class NumPyAdapter(Views):
     def apply_scaled(
         self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
     ) -> Arrays:
-        if (results := move(self, request, arrays, options, False, scaling)) is not None:
-            return results
-        if not set(map(type, arrays)) <= {np.ndarray}:
-            return self.apply_scaled(request, plain_arrays(arrays), options, scaling)
-        return super().apply_scaled(request, arrays, options, scaling)
-
-    def finish_scaled(self, values: Arrays, options: Options) -> Arrays:
-        # NumPy's own results are not aligned, and those of rank 0 are not even arrays.
-        values = tuple(map(np.asarray, values))
-        return self.apply(Planned(Plan(regrouped(map(self.group_of, values)), ())), values, options)
+        return super().apply_scaled(request, plain_arrays(arrays), options, scaling)
 
     def quick_take(self, x: Array, indices: Any, axis: Any) -> Array | None:
         if not (type(x) is type(indices) is np.ndarray and indices.ndim and x.dtype in TINY_DTYPES):
@@ -68,9 +58,6 @@ class NumPyAdapter(Views):
         except (TypeError, IndexError, ZeroDivisionError):
             pass
         return None
-
-    def executor(self, arrays: Arrays) -> Namespace:
-        return Namespace()
 
     def group_of(self, array: Array) -> Group:
         return super().group_of(array if type(array) is np.ndarray else plain_array(array))

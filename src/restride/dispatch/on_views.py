@@ -13,10 +13,9 @@ from restride.dispatch.decisions import (
     destinations_of,
     has_kernels,
     is_movable,
-    large_permutation,
+    suits_blocks,
 )
 from restride.memory.mapped import map_of
-from restride.memory.stores import InMemory, copy_in_blocks
 from restride.moves.fold import NeedsTemporaryError, fold
 from restride.moves.moves import Move, memory_of, operands_of
 from restride.native import engine_for, tuning
@@ -27,15 +26,17 @@ from restride.plans.gathers import Gather
 from restride.plans.joins import Block, Concat
 from restride.plans.operands import Dims, DType, Group
 from restride.plans.orders import Order, result_axes
-from restride.plans.plan import Request
+from restride.plans.plan import Plan, Request
+from restride.plans.scaling import Scaling
 from restride.plans.transposes import Copy
 from restride.plans.values import assign
 from restride.portable.moves import run_moves
 from restride.portable.steps import Namespace
 from restride.settings import Host, Settings
+from restride.stores.loop import BlockedCopy, Copier
+from restride.stores.regrouping import regrouping_of
+from restride.stores.store import InMemory
 
-Inner = Callable[[Request, Arrays, Arrays | None], Any]
-"""Makes a call within a call: on these views, into those or else into new arrays."""
 Runner = Callable[[tuple[Any, ...], Host], None]
 """Takes the operands, sources first, as NumPy arrays or addresses."""
 
@@ -57,10 +58,13 @@ def any_mapped(arrays: Arrays) -> bool:
     return any(type(x) is np.ndarray and map_of(x) for x in arrays)
 
 
-def permute_in_blocks(inner: Inner, axes: Dims, source: Any, destination: Any) -> None:
-    most_items = max(1, tuning.MAP_BLOCK // max(source.itemsize, destination.itemsize))
-    stores = InMemory(source.transpose(axes)), InMemory(destination)
-    copy_in_blocks(*stores, most_items, lambda _, old, new: inner(Copy(), (old,), (new,)))
+def copy_mapped(
+    copy: Copier, plan: Plan, source: Any, destination: Any, scaling: Scaling | None = None
+) -> None:
+    """For a plan that `suits_blocks`."""
+    mapping = regrouping_of(plan)
+    assert mapping
+    BlockedCopy(mapping, [InMemory(source)], InMemory(destination)).run(copy, scaling)
 
 
 class ViewCall:
@@ -111,8 +115,9 @@ class ViewCall:
         except NeedsTemporaryError:
             return None
 
-    def write(self, results: Arrays, inner: Inner, host: Host, settings: Settings) -> None:
-        plan, sources = self.plan, self.sources
+    def write(self, results: Arrays, views: Any, settings: Settings) -> None:
+        """`views` is the adapter that makes the calls within this one."""
+        plan, sources, inner, host = self.plan, self.sources, views.inner, views.host
         if self.rows:
             for (row, _), window in zip(
                 self.rows, Namespace().run(plan.inverse, results), strict=True
@@ -127,8 +132,8 @@ class ViewCall:
                 if self._is_new and result.dtype.names and not result.dtype.hasobject:
                     result.view(f"V{result.itemsize}")[...] = b""  # Its gaps must not be stale.
                 assign(result, values)
-        elif (axes := large_permutation(plan)) is not None and any_mapped((*sources, *results)):
-            permute_in_blocks(inner, axes, *sources, *results)
+        elif suits_blocks(plan) and any_mapped((*sources, *results)):
+            copy_mapped(views.copy_block, plan, *sources, *results)
         else:
             runner_for(moves, len(sources), settings)((*sources, *results), host)
 

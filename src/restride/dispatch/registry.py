@@ -14,6 +14,8 @@ _MODULES = {
     "jax": "restride_jax",
     "jaxlib": "restride_jax",
     "dask.array": "restride_dask",
+    "h5py": "restride.dispatch.stores",
+    "zarr": "restride.dispatch.stores",
 }
 """For types from these packages, the module whose `ADAPTER` serves them."""
 _MARKS_OF_LABELS = "columns", "column_names", "colnames", "iloc", "get_loc"
@@ -56,7 +58,10 @@ def refuse_labelled(kind: type) -> None:
 
 
 def _is_array(kind: type) -> bool:
-    return hasattr(kind, "shape")
+    # h5py's views of a dataset, such as `astype` gives, have no chunks and are read like lists.
+    return hasattr(kind, "shape") and (
+        not kind.__module__.startswith("h5py.") or hasattr(kind, "chunks")
+    )
 
 
 def _load(module: str) -> Adapter:
@@ -64,7 +69,9 @@ def _load(module: str) -> Adapter:
     return adapter
 
 
-def common_adapter(arrays: Arrays) -> Adapter:
+def common_adapter(arrays: Arrays, out: Arrays | None = None) -> Adapter:
+    if out and (adapter := adapter_for(type(out[0]))).is_store:
+        return adapter
     types = list(dict.fromkeys(map(type, arrays)))
     adapter = adapter_for(types[0])
     for kind in types[1:]:

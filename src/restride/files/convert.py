@@ -1,148 +1,178 @@
-"""Rewrite a `.npy` file within a memory budget."""
+"""Rewrite an array from one file to another, within a memory budget."""
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
-from math import prod
+from functools import partial
+from operator import add, index
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from restride.dispatch.adapter import Options
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
-from restride.files.atomic import whole_or_absent
-from restride.files.npy import NpyFile, check_storable, create_npy, open_npy
-from restride.limits import byte_count
-from restride.memory.stores import copy_in_blocks
+from restride.files import formats
+from restride.files.outputs import Description, Output, check_storable
 from restride.moves.blocking import Box
-from restride.plans.axes import AxesLike, inverse_permutation
+from restride.plans.axes import AxesLike, as_axes
 from restride.plans.casting import Casting
-from restride.plans.operands import Dims, DType, Group
+from restride.plans.operands import DType, Group
+from restride.plans.plan import Plan, Request
+from restride.plans.scaling import Scaling
+from restride.plans.steps import Permute
 from restride.plans.transposes import Copy, Transpose
 from restride.plans.values import first_misfit
+from restride.public.calls import scaling_of
+from restride.public.patterns import request_for
 from restride.settings import config
 from restride.shapes.checks import abridge
-from restride.threads import import_late
-
-DEFAULT_MEMORY = "256MB"
-LEAST_MEMORY = 1000
-"""A smaller budget is a number whose unit was forgotten."""
-SLAB = 4 << 20
-FEWEST_BLOCKS = 8
-SMALLEST_BLOCK = 16 << 20
-"""Even within a larger budget a file is cut this finely, so that reads and writes overlap."""
+from restride.stores.loop import BlockedCopy
+from restride.stores.regrouping import regrouping_of
+from restride.stores.store import Array
 
 
 def convert(
     source: str | os.PathLike[str],
     destination: str | os.PathLike[str],
-    axes: AxesLike | None = None,
+    axes: AxesLike | str | None = None,
     *,
     order: Literal["C", "F"] = "C",
     dtype: Any = None,
     casting: Casting = "same_kind",
-    memory: float | str = DEFAULT_MEMORY,
+    scale: Any = None,
+    offset: Any = None,
+    shape: Any = None,
+    skip: int = 0,
+    dataset: str | Sequence[str] | None = None,
+    chunks: AxesLike | None = None,
+    memory: float | str | None = None,
     overwrite: bool = False,
     progress: bool | None = None,
+    **sizes: int,
 ) -> None:
-    """Copy a `.npy` file of any size, with its axes permuted or in another order or dtype.
+    """Copy an array of any size between `.npy`, `.zarr`, `.h5` and headerless files.
 
     The destination appears only once it is complete.
 
     Args:
-        source: The file to read.
-        destination: The file to write. With `overwrite`, it may be `source`.
-        axes: As for `transpose`, except that the default keeps them as they are.
-        order: The destination's order: "C" or "F".
-        dtype: Cast to this dtype.
+        source: The file or folder to read.
+        destination: What to write, in the format of its suffix. With `overwrite`, it may be
+            `source`.
+        axes: As for `transpose`, except that the default keeps them as they are. Or a pattern, as
+            for `rearrange`, with the `sizes` of its axes as further keywords.
+        order: The order of a `.npy` or headerless destination: "C" or "F".
+        dtype: Cast to this dtype. "=" keeps the type, in this machine's byte order.
         casting: NumPy's rule for which casts are allowed. Unless it is "unsafe", a value that
             does not fit `dtype` is an error. Rounding to a float is not.
-        memory: The most that the buffers may take, in bytes or as text such as "1.5GB".
-        overwrite: Whether to replace a file that exists.
+        scale: As for `transpose`, and `offset` too.
+        shape: That of a headerless source, such as "s16[30000,384]".
+        skip: The bytes before its items.
+        dataset: The array's name in an HDF5 file or a zarr group, or a pair of names for the source
+            and the destination.
+        chunks: Those of the destination. The default is the source's, permuted.
+        memory: The most that the buffers may take. The default is that of `config`.
+        overwrite: Whether to replace an array that exists.
         progress: Whether to show a bar. The default does if standard error is a terminal.
     """
-    if order not in ("C", "F"):
-        raise ValueError(f"order must be 'C' or 'F', got {order!r}")
-    budget = byte_count(memory)
-    # The source is closed before the output takes its name, since Windows cannot replace it open.
-    with ExitStack() as naming, open_npy(Path(source)) as old:
-        _check_destination(destination, old)
-        rank = len(old.layout.dims)
-        axes = tuple(range(rank)) if axes is None else Transpose.of(axes).permutation(rank)
-        old.transpose(axes)
-        items = Group(old.layout.dims, old.layout.dtype)
-        dtype = Copy().numpy_plan((items,), dtype, casting).outputs[0].dtype
-        check_storable(dtype)
-        if casting != "unsafe":
-            _refuse_numbers_as_text(items.dtype, dtype)
-        if budget < (least := max(LEAST_MEMORY, items.dtype.itemsize + 2 * dtype.itemsize)):
-            raise ValueError(
-                f"memory of {budget} bytes is too little; allow at least {least}, "
-                f"or give a unit as in {DEFAULT_MEMORY}"
-            )
-        output = whole_or_absent(Path(destination), overwrite, os.fstat(old.file.fileno()))
-        with create_npy(naming.enter_context(output), items.dims, dtype, order == "F") as new:
-            # NumPy calls casts to finer units of time, or from bytes to text, safe. They can fail.
-            is_exact = np.can_cast(items.dtype, dtype, "equiv") or (
-                items.dtype.kind in "biufcU" and np.can_cast(items.dtype, dtype)
-            )
-            checked_axes = None if casting == "unsafe" or is_exact else axes
-            if new.layout.nbytes:
-                _copy_items(old, new, budget, progress, checked_axes)
+    request, (scaling, casting) = _request(axes, sizes), scaling_of(scale, offset, casting)
+    names = (dataset, None) if isinstance(dataset, str | None) else tuple(dataset)
+    if len(names) != 2:
+        raise ValueError(f"dataset must be one name, or one for each side; got {dataset!r}")
+    path = Path(source)
+    with (
+        ExitStack() as naming,
+        config(memory=memory),
+        formats.opened(path, shape, index(skip), names[0]) as opened,
+    ):
+        old, description, own_kind = opened
+        kind = formats.kind_of_output(destination, path, old, own_kind)
+        plan = request.numpy_plan((Group(old.dims, old.dtype),), dtype, casting)
+        (items,) = plan.outputs
+        check_storable(items.dtype, kind)
+        if scaling:
+            NUMPY.check_scaling(plan, Options(dtype=dtype), scaling)
+        elif casting != "unsafe":
+            _refuse_numbers_as_text(old.dtype, items.dtype)
+
+        # One name serves the destination only if the source has no use for it.
+        name = names[1] or (None if description.dataset else names[0])
+        description = _carried_over(description, plan, chunks, scaling)
+        order_of_axes = formats.checked_axes(kind, order, items.dims, name, chunks)
+        output = Output(
+            Path(destination),
+            items,
+            order_of_axes,
+            name,
+            description,
+            overwrite,
+            path.stat(),
+            naming,
+        )
+        with formats.WRITERS[kind](output) as new:
+            if items.nbytes:
+                mapping = regrouping_of(plan)
+                assert mapping
+                inspect = partial(_check_fit, path, items.dtype)
+                BlockedCopy(mapping, [old], new).run(
+                    NUMPY.copy_block,
+                    scaling,
+                    inspect=None
+                    if casting == "unsafe" or _is_exact(old.dtype, items.dtype)
+                    else inspect,
+                    disable=None if progress is None else not progress,
+                    delay=0,
+                )
 
 
-def _check_destination(destination: str | os.PathLike[str], old: NpyFile) -> None:
-    if os.fspath(destination).endswith((os.sep, "/")):
-        raise ValueError(f"{destination} names a folder; name the file to write")
-    if os.path.exists(destination) and os.path.samefile(old.path, destination):
-        if old.spare_bytes:
-            raise ValueError(
-                f"{old.path} holds {old.spare_bytes} more bytes after its array, which replacing "
-                "it would lose; write to another file"
-            )
-    elif (suffix := Path(destination).suffix).lower() not in ("", ".npy"):
-        raise ValueError(f"convert writes .npy files, not {suffix}; end the output's name in .npy")
+def _request(axes: AxesLike | str | None, sizes: dict[str, int]) -> Request:
+    if isinstance(axes, str):
+        return request_for(axes, sizes)
+    if sizes:
+        raise TypeError(f"convert() got an unexpected keyword argument {next(iter(sizes))!r}")
+    return Copy() if axes is None else Transpose.of(axes)
+
+
+def _carried_over(
+    description: Description, plan: Plan, chunks: AxesLike | None, scaling: Scaling | None
+) -> Description:
+    (old,), (new,) = plan.inputs, plan.outputs
+    match plan.without_casts().steps:
+        case []:
+            pass
+        case [Permute(axes)]:
+            description = description.permuted(axes)
+        case _:
+            description = description.permuted(None)
+    if scaling or old.dtype.newbyteorder("=") != new.dtype.newbyteorder("="):
+        description = description._replace(fill=None)
+    if chunks is None:
+        return description
+    if len(sizes := as_axes(chunks, "chunks")) != len(new.dims) or min(sizes, default=1) < 1:
+        raise ValueError(f"chunks must be a positive size for each axis of {new.dims}, got {sizes}")
+    return description._replace(chunks=sizes, shards=None)
 
 
 def _refuse_numbers_as_text(old: DType, new: DType) -> None:
     """NumPy allows this, but `U8` and `S32` are more often XLA's integers typed in capitals."""
     for old_name, new_name in zip(old.names or (), new.names or (), strict=False):
         _refuse_numbers_as_text(old[old_name].base, new[new_name].base)
-    if old.kind in "biufc" and new.kind in "SUV":
+    if old.kind in "biufc" and new.kind in "SUV" and new.type.__module__ == "numpy":
         raise TypeError(
             f"{new} holds text or raw bytes, not numbers; name a type such as uint8 or int32, "
             "or pass casting='unsafe' to allow it"
         )
 
 
-def _copy_items(
-    old: NpyFile, new: NpyFile, budget: int, progress: bool | None, checked_axes: Dims | None
-) -> None:
-    """With `checked_axes`, by which `old` was transposed, a value that does not fit raises."""
-    old_size, new_size = old.layout.dtype.itemsize, new.layout.dtype.itemsize
-    count = prod(old.layout.dims)
-    # A cast that NumPy runs, or that is checked, makes temporaries of the slab.
-    slab_size = 2 * (old_size + new_size)
-    slab_items = max(1, min(SLAB // old_size, budget // (8 * slab_size), count))
-    enough = max(count // FEWEST_BLOCKS, SMALLEST_BLOCK // new_size, 1)
-    most_items = min(max(1, (budget - slab_items * slab_size) // (2 * new_size)), enough, count)
-    old.buffers = [np.empty(slab_items * old_size, np.uint8)]
-    # Zeroed, because a cast skips a record's gaps, which must not show stale memory.
-    new.buffers = [np.zeros(most_items * new_size, np.uint8) for _ in range(2)]
+def _is_exact(old: DType, new: DType) -> bool:
+    # NumPy calls casts to finer units of time, or from bytes to text, safe. They can fail.
+    return np.can_cast(old, new, "equiv") or (old.kind in "biufcU" and np.can_cast(old, new))
 
-    def copy(slab: Box, values: NDArray[Any], place: NDArray[Any]) -> None:
-        if checked_axes is not None and (misfit := first_misfit(values, place.dtype)) is not None:
-            index = [slab.corner[axis] + misfit[axis] for axis in inverse_permutation(checked_axes)]
-            raise ValueError(
-                f"{old.path} holds {abridge(values[misfit])} at index {tuple(index)}, which does "
-                f"not fit {place.dtype}; choose a wider dtype, or pass casting='unsafe' to allow it"
-            )
-        NUMPY.inner(Copy(), (values,), (place,))
-        bar.update(place.nbytes)
 
-    hidden = None if progress is None else not progress
-    bar = import_late("tqdm").tqdm(
-        total=new.layout.nbytes, unit="B", unit_scale=True, disable=hidden
-    )
-    with bar, config(threads=1):  # Writing takes longest, so it must not have to share its CPU.
-        copy_in_blocks(old, new, most_items, copy)
+def _check_fit(path: Path, dtype: DType, slab: Box, values: Array) -> None:
+    if (misfit := first_misfit(values, dtype)) is not None:
+        place = tuple(map(add, slab.corner, misfit))
+        raise ValueError(
+            f"{path} holds {abridge(values[misfit])} at index {place}, which does not fit {dtype}; "
+            "choose a wider dtype, or pass casting='unsafe' to allow it"
+        )

@@ -57,13 +57,13 @@ def map_of(array: Array) -> mmap.mmap | None:
     return owner if isinstance(owner, mmap.mmap) else None
 
 
-def _file_name(array: Array) -> Any:
+def file_of(array: Array) -> Any:
     names = [x.filename for x in _holders(array) if isinstance(x, np.memmap)]
     return names[-1] if names and names[-1] and os.path.exists(names[-1]) else None
 
 
 def _in_different_files(*arrays: Array) -> bool:
-    first, second = map(_file_name, arrays)
+    first, second = map(file_of, arrays)
     return bool(first and second) and not os.path.samefile(first, second)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
-from operator import mul, sub
+from operator import add, mul, sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +20,20 @@ class Box(NamedTuple):
     corner: Dims
     extents: Dims
 
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        return tuple([slice(start, start + size) for start, size in zip(*self, strict=True)])
+
     def of(self, array: Any) -> Any:
-        return array[
-            (*(slice(start, start + size) for start, size in zip(*self, strict=True)), ...)
-        ]
+        return array[(*self.slices, ...)]
+
+    def moved_by(self, corner: Dims) -> "Box":
+        return Box(tuple(map(add, self.corner, corner)), self.extents)
+
+    def overlap(self, other: "Box") -> "Box | None":
+        corner = tuple(map(max, self.corner, other.corner))
+        extents = tuple(map(sub, map(min, map(add, *self), map(add, *other)), corner))
+        return Box(corner, extents) if all([extent > 0 for extent in extents]) else None
 
     def relative_to(self, other: "Box") -> "Box":
         return Box(tuple(map(sub, self.corner, other.corner)), self.extents)
@@ -46,13 +56,18 @@ def grid(dims: Dims, extents: Sequence[int], order: Sequence[int] | None = None)
 
 
 def long_spans(
-    dims: Dims, sides: Sequence[tuple[Sequence[int], int]], most_items: int
+    dims: Dims,
+    sides: Sequence[tuple[Sequence[int], int]],
+    most_items: int,
+    least: Sequence[int] | None = None,
 ) -> list[int]:
     """The extents of a box whose spans are as long as can be on every side.
 
-    A side is its axes from major to minor, and how much an item counts towards its spans.
+    A side is its axes from major to minor, and how much an item counts towards its spans. The
+    extents are multiples of `least`, where they are not whole axes.
     """
-    extents = [1] * len(dims)
+    least = least or [1] * len(dims)
+    extents = list(least)
 
     def span_end(order: Sequence[int], weight: int) -> tuple[int, int]:
         """The weighted length of the spans, and the axis that ends them."""
@@ -61,18 +76,12 @@ def long_spans(
 
     while (items := prod(extents)) < prod(dims):
         _, axis = min(span_end(*side) for side in sides)
-        grown = min(2 * extents[axis], dims[axis], most_items // (items // extents[axis]))
+        grown = min(2 * extents[axis], most_items // (items // extents[axis]))
+        grown = dims[axis] if grown >= dims[axis] else grown - grown % least[axis]
         if grown <= extents[axis]:
             break
         extents[axis] = grown
     return extents
-
-
-def blocks(source: Strided, destination: Strided, most_items: int) -> Iterator[Box]:
-    """Cover two arrays of one shape, in the destination's order. The first block is the largest."""
-    read, written = major_to_minor(source.strides), major_to_minor(destination.strides)
-    extents = long_spans(source.dims, [(read, WRITE_BIAS), (written, 1)], most_items)
-    return grid(source.dims, extents, written)
 
 
 def spans(array: Strided, extents: Dims, gap: int = 0) -> tuple[NDArray[np.int64], int]:

@@ -107,8 +107,20 @@ TABLE_ENTRIES = 1024
 """The most rows or columns in a block, whose tables also have to stay in the cache."""
 PORTABLE_BLOCK = L2 // 2
 """NumPy's assignment transposes quickly only what stays in the cache."""
+
+# Stores
+
 MAP_BLOCK = 128 << 20
 """The page cache must hold a block from each of two mapped files."""
+FLAT_SLAB, CHUNKED_SLAB = 8 << 20, 12 << 20
+"""What is read at once can be rearranged while it is in the cache. A library that has chunks needs
+several in one call to keep busy."""
+FEWEST_STORE_BLOCKS = 8
+"""Even within a larger budget a file is cut this finely, so that reads and writes overlap."""
+WORTH_SHARING = 0.75
+"""Threads share one large block if it rereads at most this share of what a block for each would."""
+STORE_ROUND, PROGRESS_AFTER = 1.0, 2.0
+"""The seconds between checks for Ctrl-C, and before a progress bar shows."""
 
 # Result memory
 

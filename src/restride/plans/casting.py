@@ -24,6 +24,11 @@ def as_dtype(dtype: Any) -> DType:
     return numpys
 
 
+def means_native(dtype: Any) -> bool:
+    """Whether a `dtype=` asks for the same type, in this machine's byte order."""
+    return type(dtype) is str and dtype == "="
+
+
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or dtype.name.startswith(("float", "bfloat"))
 
@@ -71,6 +76,9 @@ def is_number(dtype: DType) -> bool:
 def common_dtype(sources: Iterable[DType], dtype: Any = None, operands: Operands = ()) -> DType:
     """NumPy's promotion, or `dtype` with any missing length filled in. Errors name `operands`."""
     dtypes = list(dict.fromkeys(sources))
+    if means_native(dtype):
+        same = dtypes[0] if len(dtypes) == 1 else common_dtype(dtypes, None, operands)
+        return same if same.isnative and not same.names else same.newbyteorder("=")
     if dtype is not None:
         target = as_dtype(dtype)
         if target.subdtype:

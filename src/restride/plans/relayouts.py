@@ -6,7 +6,7 @@ from math import gcd
 
 from restride.plans.encodings import PackBits, Sparsify
 from restride.plans.fill import ZERO, Fill
-from restride.plans.operands import Group, Operands
+from restride.plans.operands import Dims, Group, Operands
 from restride.plans.plan import Plan, Request
 from restride.plans.steps import Pad, Permute, Reshape, Slice, Step
 from restride.shapes import (
@@ -47,6 +47,14 @@ class Relayout(Request):
 
 def layout_of(shape: Shape) -> Layout | SparseLayout:
     return shape.layout or Layout.default(shape.rank)
+
+
+def strided_order(shape: Shape, remedy: str) -> Dims:
+    """The shape's axes from major to minor, if there is no more to its layout than that."""
+    layout = layout_of(shape)
+    if not isinstance(layout, Layout) or layout.tiles or layout.padded_dims or layout.element_bits:
+        raise ValueError(f"no strided array has the layout {layout}; {remedy}")
+    return layout.major_to_minor
 
 
 def packing_of(shape: Shape) -> Plan:

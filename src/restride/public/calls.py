@@ -12,7 +12,7 @@ from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.dispatch.numpy_arrays import TINY_DTYPES
 from restride.dispatch.registry import adapter_for, common_adapter, refuse_labelled
 from restride.native.tuning import TINY_ITEMS
-from restride.plans.casting import Casting
+from restride.plans.casting import Casting, means_native
 from restride.plans.orders import Order
 from restride.plans.plan import Request
 from restride.plans.scaling import Scaling
@@ -62,25 +62,33 @@ def run(
 ) -> Arrays:
     kind, scaling = type(arrays[0]), None
     if scale is not None or offset is not None:
-        scaling = Scaling(scale, offset)
-        for factor in scaling:
-            if (
-                isinstance(factor, ndarray)
-                and type(factor) is not ndarray
-                and np.ma.is_masked(factor)
-            ):
-                raise ValueError("a scale or offset is masked; pass its filled(value)")
-        if given.casting == "same_kind":  # Every scaled result passes through a float.
-            given = Options(given.out, given.dtype, "unsafe", given.order)
-    if (
+        scaling, casting = scaling_of(scale, offset, given.casting)
+        given = Options(given.out, given.dtype, casting, given.order)
+    if (out := given.out) and type(out[0]) is not ndarray and adapter_for(type(out[0])).is_store:
+        adapter = common_adapter(arrays, out)
+    elif (
         kind is ndarray
         and (results := move(NUMPY, request, arrays, given, False, scaling)) is not None
     ):
         return results
-    adapter = adapter_for(kind) if len(arrays) == 1 else common_adapter(arrays)
+    else:
+        adapter = adapter_for(kind) if len(arrays) == 1 else common_adapter(arrays)
+    if means_native(given.dtype):
+        (first, *_) = adapter.plan(request, arrays, given._replace(dtype=None)).outputs
+        given = given._replace(dtype=first.dtype.newbyteorder("="))
     if scaling:
         return adapter.apply_scaled(request, arrays, given, scaling)
     return adapter.apply(request, arrays, given)
+
+
+def scaling_of(scale: Any, offset: Any, casting: Casting) -> tuple[Scaling | None, Casting]:
+    """With the rule for casts that then holds: every scaled result passes through a float."""
+    for factor in scale, offset:
+        if isinstance(factor, ndarray) and type(factor) is not ndarray and np.ma.is_masked(factor):
+            raise ValueError("a scale or offset is masked; pass its filled(value)")
+    if scale is offset is None:
+        return None, casting
+    return Scaling(scale, offset), "unsafe" if casting == "same_kind" else casting
 
 
 def one_out(out: Array | None) -> Arrays | None:

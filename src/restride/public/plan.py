@@ -45,7 +45,8 @@ class Plan:
     def explain(self, x: Array | Iterable[Array], *, out: Any = None) -> str:
         """The steps, then the loops, kernel, partitions and bytes that this call would use."""
         arrays = self._operands(x)
-        details = common_adapter(arrays).explain(self._request, arrays, self._options(out))
+        given = self._options(out)
+        details = common_adapter(arrays, given.out).explain(self._request, arrays, given)
         return "\n".join([str(self), *details])
 
     def _operands(self, x: Any) -> Arrays:

@@ -1,0 +1,113 @@
+"""Open and create datasets in HDF5 files."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from restride.files.atomic import whole_or_absent
+from restride.files.outputs import Description, Output, only_dataset
+from restride.stores.hdf5 import Hdf5Store
+from restride.threads import import_extra
+
+_LABELS = "DIMENSION_LABELS"
+
+
+@contextmanager
+def open_hdf5(path: Path, name: str | None) -> Iterator[tuple[Hdf5Store, Description]]:
+    h5py = import_extra("h5py", "hdf5")
+    with h5py.File(path, "r") as file:
+        # A link is found by its name, though a visit would pass it by.
+        if not isinstance(name and file.get(name), h5py.Dataset):
+            every: list[str] = []
+            file.visit(every.append)
+            name = only_dataset(path, [x for x in every if isinstance(file[x], h5py.Dataset)], name)
+        dataset = file[name]
+        store, labels = Hdf5Store(dataset), tuple([axis.label or None for axis in dataset.dims])
+        own = {"shuffle": dataset.shuffle, "fletcher32": dataset.fletcher32}
+        if dataset.compression == "lzf":
+            own["compression"] = "lzf"
+        description = Description(
+            name,
+            dataset.chunks,
+            names=labels if any(labels) else None,
+            fill=dataset.fillvalue,
+            is_compressed=dataset.compression is not None,
+            gzip_level=dataset.compression_opts if dataset.compression == "gzip" else None,
+            attributes={key: value for key, value in dataset.attrs.items() if key != _LABELS},
+            own={"hdf5": own},
+        )
+        yield store, description
+
+
+@contextmanager
+def create_hdf5(output: Output) -> Iterator[Hdf5Store]:
+    """A file that exists is copied first, since a write that is cut short can ruin all of it."""
+    h5py, path = import_extra("h5py", "hdf5"), output.path
+    name = output.dataset or output.description.dataset or "data"
+    with ExitStack() as files:
+        if adds := path.is_file() and h5py.is_hdf5(path):
+            # While it is open, its lock keeps other processes from changing it.
+            _check_free(h5py, files.enter_context(h5py.File(path, "r")), name, output)
+        naming = whole_or_absent(path, output.overwrite or adds, output.origin)
+        temporary = output.naming.enter_context(naming)
+        if adds:
+            shutil.copyfile(path, temporary)
+        # With a cache of chunks, a full disk would show only as the file is being closed.
+        file = h5py.File(temporary, "r+" if adds else "w", rdcc_nbytes=0)
+        try:
+            yield Hdf5Store(_new_dataset(h5py, file, name, output))
+        except BaseException:
+            with suppress(OSError, RuntimeError):  # The first error tells the cause.
+                file.close()
+            raise
+        file.close()
+
+
+def _check_free(h5py: Any, file: Any, name: str, output: Output) -> None:
+    if file.mode != "r":
+        raise ValueError(f"{output.path} is open for writing; close it first")
+    for parent in map(str, Path(name.strip("/")).parents):
+        if isinstance(file.get(parent, getlink=True) if parent != "." else None, h5py.ExternalLink):
+            raise ValueError(f"{parent} in {output.path} lies in another file; name that file")
+    if name in file and not isinstance(file.get(name), h5py.Dataset):
+        raise ValueError(f"{name} in {output.path} is not a dataset; pass dataset= as another name")
+    if name in file and not output.overwrite:
+        raise FileExistsError(f"{name} exists in {output.path}; pass overwrite=True to replace it")
+
+
+def _new_dataset(h5py: Any, file: Any, name: str, output: Output) -> Any:
+    (dims, dtype, _), old = output.items, output.description
+    encoding: dict[str, Any] = {}
+    if dims and all(dims):
+        if old.is_compressed:
+            encoding = {"compression": "gzip" if old.gzip_level is None else old.gzip_level}
+        encoding |= {"chunks": old.chunks and tuple(map(min, old.chunks, dims))}
+        encoding |= old.own.get("hdf5", {})
+    if name in file:
+        del file[name]
+    fill = old.fill if dtype.kind in "biufc" else None
+    dataset = file.create_dataset(name, dims, dtype, fillvalue=fill, **encoding)
+    for axis, label in zip(dataset.dims, old.names or (), strict=False):
+        axis.label = label or ""
+    output.copy_attributes(partial(_put, h5py, dataset.attrs))
+    return dataset
+
+
+def _put(h5py: Any, attributes: Any, name: str, value: Any) -> None:
+    if isinstance(value, h5py.Reference) or "HDF5 object reference" in repr(value):
+        raise TypeError("it would point into the wrong file")
+    try:
+        is_mixed = isinstance(value, list) and np.array(value).tolist() != value
+        attributes[name] = json.dumps(value) if is_mixed else value
+    except (TypeError, ValueError):
+        attributes[name] = json.dumps(value)
+    except (OSError, RuntimeError) as error:
+        if "too large" not in str(error):
+            raise
+        raise ValueError("an attribute may take 64 KB") from None

@@ -1,0 +1,78 @@
+"""What a format is told of the file that it is to write."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from restride.plans.operands import Dims, DType, Group
+from restride.shapes.checks import abridge
+
+
+class Description(NamedTuple):
+    """What a file says of its array beyond the items, and that another may take over."""
+
+    dataset: str | None = None
+    chunks: Dims | None = None
+    shards: Dims | None = None
+    names: tuple[Any, ...] | None = None
+    """Of the axes."""
+    fill: Any = None
+    is_compressed: bool | None = None
+    """None if its format has no such choice."""
+    gzip_level: int | None = None
+    attributes: Mapping[str, Any] = {}
+    own: Mapping[str, Mapping[str, Any]] = {}
+    """By format, keywords that give a new array of that format the same encoding."""
+
+    def permuted(self, axes: Dims | None) -> "Description":
+        """None stands for a change of axes that is more than a permutation."""
+        chunks, shards, names = (
+            tuple([sizes[axis] for axis in axes]) if sizes and axes else None
+            for sizes in (self.chunks, self.shards, self.names)
+        )
+        return self._replace(chunks=chunks, shards=shards, names=names)
+
+
+class Output(NamedTuple):
+    path: Path
+    items: Group
+    axes: Dims
+    """From major to minor."""
+    dataset: str | None
+    description: Description
+    overwrite: bool
+    origin: os.stat_result
+    """The input's."""
+    naming: ExitStack
+    """It ends once the input is closed, since Windows cannot replace an open file."""
+
+    def copy_attributes(self, put: Callable[[str, Any], None]) -> None:
+        lost = []
+        for name, value in self.description.attributes.items():
+            try:
+                put(name, value)
+            except (TypeError, ValueError):
+                lost.append(name)
+        if lost:
+            warnings.warn(f"{self.path} cannot hold the attributes {abridge(lost)}", stacklevel=6)
+
+
+def check_storable(dtype: DType, kind: str) -> None:
+    """A header can name only NumPy's own types. It would record bfloat16 as two raw bytes."""
+    for name in dtype.names or ():
+        check_storable(dtype[name].base, kind)
+    if dtype.hasobject or (kind != "raw" and dtype.type.__module__ != "numpy"):
+        raise TypeError(f"a {kind} file cannot hold {dtype} as plain items; choose another dtype")
+
+
+def only_dataset(path: Path, names: list[str], wanted: str | None) -> str:
+    """The one that is wanted, or else the only one."""
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted is not None and wanted.strip("/") in names:
+        return wanted.strip("/")
+    problem = f"has no dataset {wanted!r}" if wanted is not None else f"has {len(names)} datasets"
+    raise ValueError(f"{path} {problem}; pass dataset= as one of {abridge(names, 300)}")

@@ -1,0 +1,100 @@
+"""Open and create zarr's arrays in folders."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from restride.files.atomic import whole_or_absent
+from restride.files.outputs import Description, Output, only_dataset
+from restride.stores.zarr import ZarrStore
+from restride.threads import import_extra
+
+_NAMES = "_ARRAY_DIMENSIONS"
+"""Where xarray keeps the names of axes in format 2, which has no place for them."""
+
+
+@contextmanager
+def open_zarr(path: Path, name: str | None) -> Iterator[tuple[ZarrStore, Description]]:
+    zarr = import_extra("zarr", "zarr")
+    if (array := _node(zarr, path)) is None:
+        raise ValueError(f"{path} is a folder, but no zarr array; name a file, or a zarr array")
+    if isinstance(array, zarr.Group):
+        names = [key for key, node in array.members(None) if isinstance(node, zarr.Array)]
+        array = array[name := only_dataset(path, sorted(names), name)]
+    else:
+        name = None
+    attributes, version = dict(array.attrs), array.metadata.zarr_format
+    settings = [x.get_config() if version == 2 else x.to_dict() for x in array.compressors]
+    gzips = [x for x in settings if x.get("id", x.get("name")) in ("gzip", "zlib")]
+    description = Description(
+        name,
+        array.chunks,
+        array.shards,
+        names=attributes.pop(_NAMES, None) or getattr(array.metadata, "dimension_names", None),
+        fill=array.fill_value,
+        is_compressed=any(x.get("name") != "crc32c" for x in settings),
+        gzip_level=gzips[0].get("configuration", gzips[0])["level"] if gzips else None,
+        attributes=attributes,
+        own={"zarr": {"zarr_format": version, "compressors": array.compressors or None}},
+    )
+    yield ZarrStore(array), description
+
+
+def _node(zarr: Any, path: Path) -> Any:
+    try:
+        return zarr.open(path, mode="r") if path.is_dir() else None
+    except (FileNotFoundError, zarr.errors.BaseZarrError):
+        return None
+
+
+@contextmanager
+def create_zarr(output: Output) -> Iterator[ZarrStore]:
+    """With a dataset's name, the array lies in a group. Only what is missing of that is made."""
+    zarr, old = import_extra("zarr", "zarr"), output.description
+    path, inside = output.path, Path(output.dataset.strip("/")).parts if output.dataset else ()
+    if ".." in inside:
+        raise ValueError(f"dataset={output.dataset!r} leads out of {path}; drop the ..")
+    encoding: dict[str, Any] = dict(old.own.get("zarr", {}))
+    while inside and isinstance(group := _node(zarr, path), zarr.Group):
+        path, inside = path / inside[0], inside[1:]
+        if encoding.get("zarr_format", 3) != group.metadata.zarr_format:
+            encoding = {"zarr_format": group.metadata.zarr_format}
+    if path.is_dir() and any(path.iterdir()) and not isinstance(_node(zarr, path), zarr.Array):
+        raise ValueError(f"{path} holds more than one array; name another, or pass dataset=")
+    version = encoding.setdefault("zarr_format", 3)
+    if "compressors" not in encoding and old.is_compressed is False:
+        encoding["compressors"] = None
+    elif "compressors" not in encoding and old.gzip_level is not None and version == 3:
+        encoding["compressors"] = zarr.codecs.GzipCodec(level=old.gzip_level)
+
+    attributes: dict[str, Any] = {_NAMES: list(old.names)} if old.names and version == 2 else {}
+    output.copy_attributes(lambda key, value: attributes.update({key: _as_json(value)}))
+    naming = whole_or_absent(path, output.overwrite, output.origin, is_folder=True)
+    array = zarr.create_array(
+        output.naming.enter_context(naming),
+        name="/".join(inside) or None,
+        shape=output.items.dims,
+        dtype=output.items.dtype,
+        chunks=old.chunks or "auto",
+        shards=old.shards if version == 3 else None,
+        attributes=attributes,
+        dimension_names=old.names if version == 3 else None,
+        **encoding,
+        **({} if old.fill is None and "zarr" not in old.own else {"fill_value": old.fill}),
+    )
+    yield ZarrStore(array)
+
+
+def _as_json(value: Any) -> Any:
+    def plain(other: Any) -> Any:
+        if isinstance(other, np.ndarray | np.generic):
+            return other.tolist()
+        if isinstance(other, bytes):
+            return other.decode()
+        raise TypeError(f"JSON has no {type(other).__name__}")
+
+    return json.loads(json.dumps(value, default=plain))

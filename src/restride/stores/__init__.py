@@ -1,0 +1,1 @@
+"""Arrays that may exceed memory, and the one loop that copies between them a block at a time."""

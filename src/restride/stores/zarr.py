@@ -1,0 +1,63 @@
+"""Arrays of zarr, in format 2 or 3."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from restride.moves.blocking import Box
+from restride.stores.store import Array, Home, Store
+
+_PROBES = 0, 0.3, 0.5, 0.8
+"""Where along a chunk's diagonal to look for an item other than the fill value."""
+
+
+class ZarrStore(Store):
+    def __init__(self, array: Any) -> None:
+        axes = tuple(range(array.ndim))
+        super().__init__(array.shape, array.dtype, axes[::-1] if array.order == "F" else axes)
+        self.array, self.chunks, self.units = array, array.chunks, array.shards or array.chunks
+        self._unchecked = array.with_config(replace(array.config, write_empty_chunks=True))
+
+    def read(self, box: Box) -> Array:
+        return np.asarray(box.of(self.array), self.dtype)
+
+    def write(self, box: Box, block: Array) -> None:
+        # zarr compares every item with the fill value, on its one thread, to skip empty chunks.
+        (self._unchecked if self._has_no_empty_chunk(block) else self.array)[box.slices] = block
+
+    def _has_no_empty_chunk(self, block: Array) -> bool:
+        fill, chunks = self.array.fill_value, self.array.chunks
+        if self.dtype.kind not in "biufc" or fill is None:
+            return False
+        is_used = np.False_
+        for place in _PROBES:
+            sides = zip(block.shape, chunks, strict=True)
+            picks = [
+                np.arange(0, n, step).clip(None, n - 1) + int(place * step) for n, step in sides
+            ]
+            items = block[
+                np.ix_(
+                    *[pick.clip(None, n - 1) for pick, n in zip(picks, block.shape, strict=True)]
+                )
+            ]
+            is_used = is_used | ((items != fill) & (items == items))
+        return bool(is_used.all())
+
+    def homes(self) -> list[Home]:
+        store, path = self.array.store, self.array.path
+        # A wrapper's name ends with that of the store that it wraps.
+        found = re.search(r"(file|zip|memory)://(.*)", str(store), re.DOTALL)
+        root = found[2] if found else str(getattr(store, "path", ""))
+        if found and found[1] == "zip":
+            return [Home(Path(root), path)]
+        if root and os.path.isdir(root):
+            return [Home(Path(root, path))]
+        return [Home(f"{found[0] if found else store}/{path}")]
+
+    def check_writable(self) -> None:
+        if self.array.read_only:
+            raise ValueError("out is read-only; open it with mode 'r+'")
