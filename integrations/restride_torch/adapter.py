@@ -69,6 +69,7 @@ class TorchAdapter(TensorMemory):
             ):
                 outputs.copy_into(out, self.apply(request, arrays, options._replace(out=None)))
             return out
+        results: Arrays | None
         if is_direct and not needs_gradients(arrays):
             if (results := move(self, request, arrays, options)) is not None:
                 return results
@@ -92,18 +93,43 @@ class TorchAdapter(TensorMemory):
     ) -> Arrays:
         if type(request) is Concat and 1 in map(Tensor.dim, arrays):
             request, arrays = _with_joinable_empties(request, arrays)
-        factors, out = tuple([x for x in scaling if isinstance(x, Tensor)]), options.out
+        results: Arrays | None = self._on_kernels(
+            request, arrays, options, scaling, rehearses=False
+        )
+        return (
+            super().apply_scaled(request, arrays, options, scaling) if results is None else results
+        )
+
+    def rehearse(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling | None
+    ) -> Any:
+        if type(request) is Concat and any(map(_is_skipped, arrays)):
+            return None
+        return self._on_kernels(request, arrays, options, scaling, rehearses=True)
+
+    def _on_kernels(
+        self,
+        request: Request,
+        arrays: Arrays,
+        options: Options,
+        scaling: Scaling | None,
+        rehearses: bool,
+    ) -> Any:
+        factors, out = tuple([x for x in scaling or () if isinstance(x, Tensor)]), options.out
         if out is not None:
             outputs.check_writable(out, arrays + factors)
-        if (
-            arrays[0].is_cpu
-            and not (is_transforming() or is_watched() or needs_gradients(arrays + factors))
-            and outputs.are_plain(out or ())
-        ):
-            plain = Scaling(*map(_factor_values, scaling)) if factors else scaling
-            if (results := move(self, request, arrays, options, False, plain)) is not None:
-                return results
-        return super().apply_scaled(request, arrays, options, scaling)
+        is_seen = is_transforming() or is_watched() or needs_gradients(arrays + factors)
+        if is_seen or not (arrays[0].is_cpu and outputs.are_plain(out or ())):
+            return None
+        plain = Scaling(*map(_factor_values, scaling)) if scaling and factors else scaling
+        return move(self, request, arrays, options, False, plain, rehearses)
+
+    def checked_memory(self, out: Array) -> Any:
+        outputs.check_writable((out,), ())
+        return super().checked_memory(out) if outputs.are_plain((out,)) else None
+
+    def check_source(self, x: Array) -> None:
+        outputs.check_writable((), (x,))
 
     def executor(self, arrays: Arrays) -> Namespace:
         return operations.Operations()
@@ -127,7 +153,7 @@ class TorchAdapter(TensorMemory):
         return explain(self, request, arrays, options) or super().explain(request, arrays, options)
 
     def readable_view(self, x: Array) -> Any:
-        outputs.check_writable((), (x,))
+        self.check_source(x)
         return outputs.plain_view(x, "the input")
 
     def writable_view(self, out: Array) -> Any:

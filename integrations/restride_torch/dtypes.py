@@ -32,6 +32,12 @@ def torch_dtype(dtype: DType) -> torch.dtype:
     return found
 
 
+@cache
+def has_torch_dtype(dtype: DType) -> bool:
+    """In either byte order."""
+    return isinstance(getattr(torch, dtype.name, None), torch.dtype)
+
+
 def result_dtype(sources: Collection[torch.dtype], wanted: Any) -> torch.dtype:
     """`wanted`, in either library's terms, or else torch's promotion of the sources."""
     if wanted is not None:

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from restride.extension import Dims, dense_strides
+
 __all__ = [
     "AVAILABLE",
     "DLPACK",
@@ -18,8 +20,8 @@ __all__ = [
     "VMAP_KEY",
     "below_autograd",
     "cat",
-    "collate_with",
-    "default_collators",
+    "has_collator",
+    "has_own_collator",
     "is_transforming",
     "is_watched",
     "never_compile",
@@ -47,8 +49,7 @@ try:
     from torch._C import _AutoDispatchBelowAutograd as below_autograd
     from torch._subclasses.fake_tensor import FakeTensor
     from torch._subclasses.functional_tensor import FunctionalTensor
-    from torch.utils.data._utils.collate import collate as collate_with
-    from torch.utils.data._utils.collate import default_collate_fn_map as default_collators
+    from torch.utils.data._utils.collate import default_collate_fn_map as _collators
 
     # Not `torch.cat` and `torch.stack`, which a user may have pointed at restride.
     cat, stack = torch._C._VariableFunctions.cat, torch._C._VariableFunctions.stack
@@ -61,6 +62,7 @@ try:
 except (ImportError, AttributeError):
     _warn_once()
     cat, stack, TRACER_TYPES, AVAILABLE = torch.cat, torch.stack, (), False
+    _collators = {}
 
 
 def is_transforming() -> bool:
@@ -78,10 +80,24 @@ def is_watched() -> bool:
     return AVAILABLE and (_len_torch_dispatch_stack() > 0 or _is_torch_function_mode_enabled())
 
 
-def shared_empty(dims: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+def has_collator(sample: Any) -> bool:
+    """Whether `default_collate_fn_map` has an entry for it."""
+    return isinstance(sample, tuple(_collators))
+
+
+def has_own_collator(sample: Any) -> bool:
+    """Whether that entry is a user's."""
+    collator = _collators.get(type(sample))
+    return collator is not None and not getattr(collator, "__module__", "").startswith(
+        "torch.utils."
+    )
+
+
+def shared_empty(dims: Dims, dtype: torch.dtype, axes: Dims | None = None) -> Tensor:
     """A tensor born in shared memory, where `share_memory_` would copy one there."""
     storage = _new_shared(torch.Size(dims).numel() * dtype.itemsize)  # type: ignore[no-untyped-call]
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage).resize_(dims)
+    strides = dense_strides(dims, axes or range(len(dims)), 1)
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, dims, strides)
 
 
 def never_compile(function: Any) -> None:

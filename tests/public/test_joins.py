@@ -202,3 +202,41 @@ def test_lists_promote_one_by_one(lists):
     assert same_bytes(rs.concat(lists), np.concatenate(lists))
     as_integers = {"dtype": "i8", "casting": "unsafe"}
     assert same_bytes(rs.concat(lists, **as_integers), np.concatenate(lists, **as_integers))
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize(("pad_to", "dims"), [(9, (9, 4)), ((None, 6), (5, 6)), ([5, 4], (5, 4))])
+def test_padding_to_a_fixed_size_on_either_side(engine, side, pad_to, dims):
+    rows = [numbered((length, 4)) for length in (5, 0, 2)]
+    widths = [
+        [(0, n)[:: 1 if side == "right" else -1] for n in np.subtract(dims, x.shape)] for x in rows
+    ]
+    expected = np.stack(
+        [np.pad(x, w, constant_values=-1) for x, w in zip(rows, widths, strict=True)]
+    )
+    assert same_bytes(rs.stack(rows, pad=-1, pad_to=pad_to, pad_side=side), expected)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "text"),
+    [
+        ({"pad": 0, "pad_to": 3000}, ValueError, "operand 1 is longer on axis 0"),
+        ({"pad": 0, "pad_to": (9000, 1)}, ValueError, "operands of rank 1"),
+        ({"pad": 0, "pad_to": 1.5}, TypeError, "pad_to must be a size"),
+        ({"pad": 0, "pad_side": "start"}, ValueError, "pad_side must be one of"),
+        ({"pad_to": 9000}, TypeError, "pass pad=0"),
+    ],
+)
+def test_an_operand_is_never_cut(keywords, error, text):
+    with rs.config(engine="native"), pytest.raises(error, match=text):
+        rs.stack([np.ones(2000), np.ones(4000)], **keywords)
+
+
+def test_numbers_and_lists_of_them():
+    for numbers in [1, 2], [1, 2.5], [True, False], [2**70, 1], [np.float32(1)] * 2, [1j, 2j]:
+        assert rs.stack(numbers).dtype == np.array(numbers).dtype
+        assert (
+            rs.stack(numbers, -1, dtype="c8", casting="unsafe").tolist()
+            == np.array(numbers, "c8").tolist()
+        )
+    assert same_bytes(rs.stack([[], [1, 2]], pad=0), np.array([[0, 0], [1, 2]]))

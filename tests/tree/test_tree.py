@@ -1,5 +1,5 @@
 import pickle
-from collections import UserDict, namedtuple
+from collections import namedtuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -87,9 +87,3 @@ def test_ravel_of_types_that_xla_lacks_and_of_nothing():
     assert rs.tree.unravel(*rs.tree.ravel({"a": None})) == {"a": None}
     with pytest.raises(TypeError, match=r"at tree\[1\]: object is not plain bytes"):
         rs.tree.ravel([np.zeros(1), np.array([None])])
-
-
-@pytest.mark.parametrize("function", [rs.tree.stack, rs.tree.concat, rs.tree.ravel])
-def test_a_mapping_is_not_taken_for_its_keys(function):
-    with pytest.raises(TypeError, match=r"\['batch'\]: a UserDict is not an array"):
-        function([{"batch": UserDict(ids=np.arange(3))}] * 2)

@@ -138,7 +138,7 @@ def release_all_memory() -> None:
 
 def _checked_bytes(job: Job, name: str, result: Any, arrays: list[Array]) -> int:
     expected = job.peers["numpy"](np, arrays)
-    results, wanted = (result, expected) if job.keeps else ([result], [expected])
+    results, wanted = (result, expected) if isinstance(expected, list) else ([result], [expected])
     # Peers may fuse a multiplication with an addition, or do them in another order.
     agree: Any = np.array_equal if name == "ours" else partial(np.allclose, atol=1e-5)
     if len(results) != len(wanted) or not all(map(agree, results, wanted)):

@@ -23,7 +23,7 @@ def _jitted(function: Callable[..., Any]) -> Callable[[Any, list[Any]], Any]:
     return lambda jax, arrays: compiled(jax)(*arrays)
 
 
-def _normalised(xp: Any, arrays: list[Any]) -> Any:
+def normalised(xp: Any, arrays: list[Any]) -> Any:
     batch = assigned(xp, arrays)
     batch *= xp.asarray(SCALE)
     batch += xp.asarray(OFFSET)
@@ -53,14 +53,14 @@ def _by_pattern(name: str, dims: tuple[int, ...], dtype: str, pattern: str, **si
 
 
 @cache
-def _table() -> Array:
+def table() -> Array:
     return np.arange(TABLE_BYTES // 4, dtype=np.float32)
 
 
 def _rows(row_bytes: int, fewest: int, rng: Random) -> list[Array]:
-    table = _table()[: TABLE_BYTES // row_bytes * row_bytes // 4].reshape(-1, row_bytes // 4)
+    rows = table()[: TABLE_BYTES // row_bytes * row_bytes // 4].reshape(-1, row_bytes // 4)
     count = rng.randint(fewest, 2 * fewest)
-    return [table, np.random.default_rng(rng.getrandbits(32)).integers(0, len(table), count)]
+    return [rows, np.random.default_rng(rng.getrandbits(32)).integers(0, len(rows), count)]
 
 
 def _volume(rng: Random) -> list[Array]:
@@ -80,7 +80,7 @@ VERBS = (
             f"crops of {side}, normalised",
             partial(crops, side, *counts),
             lambda x: rs.stack(x, dtype=np.float32, scale=SCALE, offset=OFFSET),
-            {"numpy": _normalised, "torch": _normalised, "cv2": _blob},
+            {"numpy": normalised, "torch": normalised, "cv2": _blob},
         )
         for side, counts in ((28, (30, 300)), (64, (30, 300)), (224, (64, 64)))
     ),

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from restride.memory.allocation import empty
 from restride.memory.mapped import may_be_mapped
+from restride.memory.overlap import check_distinct_items
+from restride.moves.moves import layout_of
 from restride.native import tuning
 from restride.plans.casting import Casting, as_dtype, common_dtype
 from restride.plans.gathers import int64_indices
@@ -137,6 +139,26 @@ class Adapter(ABC):
     def writable_view(self, out: Array) -> NDArray[Any]:
         """The memory of an `out=` array."""
         raise TypeError(f"out is an array of {self.name}, which cannot be written; drop out=")
+
+    def rehearse(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling | None
+    ) -> Any:
+        """Make every check of a call with `out`, and write nothing.
+
+        Returns the tables of addresses and layouts of both sides if one program would surely do the
+        call, and otherwise None.
+        """
+        return None
+
+    def checked_memory(self, out: Array) -> NDArray[Any] | None:
+        """Raise unless `out` can be written. Returns its memory, if that is plain."""
+        if not (view := self.writable_view(out)).flags.writeable:
+            raise ValueError("out is read-only; pass a writable array, or drop out=")
+        check_distinct_items(layout_of(view))
+        return view
+
+    def check_source(self, x: Array) -> None:  # noqa: B027
+        """Raise unless `x` may be copied into an `out`."""
 
     def will_write(self, out: Array) -> None:  # noqa: B027
         """Every check has passed, and the memory from `writable_view` is about to change."""

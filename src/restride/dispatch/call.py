@@ -39,10 +39,12 @@ def move(
     options: Options,
     ours: bool = False,
     scaling: Scaling | None = None,
-) -> Arrays | None:
+    rehearses: bool = False,
+) -> Any:
     """The results, or None if the arrays are not plain memory or no kernel can apply `scaling`.
 
     `ours` says that `out` is NumPy arrays, apart from all else, whose every byte we may write.
+    If it `rehearses`, it does as `Adapter.rehearse` says.
     """
     out, engine, settings = options.out, native.loaded, current_settings()
     if engine is None or settings.engine == "array_api":
@@ -54,7 +56,11 @@ def move(
             views = out if ours else writable_views(out)
             targets = out and engine.read_arrays(views)
         if not (found and targets):
-            return None if scaling else _move_views(adapter, request, arrays, options, ours, engine)
+            return (
+                None
+                if scaling or rehearses
+                else _move_views(adapter, request, arrays, options, ours, engine)
+            )
         addresses, layouts, dtypes, groups = found
         out_addresses, outs, out_dtypes, out_groups = targets
         if (dtype := adapter.promoted(request, dtypes, options.dtype, out_dtypes)) is None:
@@ -69,7 +75,11 @@ def move(
             groups == 1 and engine.bind(call.whole.entry, layouts, outs, sizes)
         ) or call.bind(groups, layouts, out_groups, outs, sizes)
         if (route := kind.route) == "views":
-            return None if scaling else _move_views(adapter, request, arrays, options, ours, engine)
+            return (
+                None
+                if scaling or rehearses
+                else _move_views(adapter, request, arrays, options, ours, engine)
+            )
     except (TypeError, ValueError):
         try:
             adapter.plan(request, arrays, options)
@@ -105,6 +115,8 @@ def move(
         if not (factors := factor_words(engine, scaling, written, call.workings, out is not None)):
             return None
         bindings = table_of([indices or 0, *factors[0]])
+    if rehearses:
+        return None if route == "halves" else (addresses, layouts, out_addresses, outs)
     if out is not None and not ours:
         meets = engine.overlap(addresses, layouts, out_addresses, outs)
         if not _claim(adapter, arrays, out, views, meets):
@@ -245,6 +257,11 @@ class Views(PlainAdapter):
         return (
             super().apply_scaled(request, arrays, options, scaling) if results is None else results
         )
+
+    def rehearse(
+        self, request: Request, arrays: Arrays, options: Options, scaling: Scaling | None
+    ) -> Any:
+        return move(self, request, arrays, options, False, scaling, rehearses=True)
 
     def finish_scaled(self, values: Arrays, options: Options) -> Arrays:
         # NumPy's own results are not aligned, and those of rank 0 are not even arrays.

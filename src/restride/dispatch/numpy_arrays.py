@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Mapping
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from math import prod
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -14,31 +15,35 @@ from restride.dispatch.call import Views, explain
 from restride.dispatch.registry import refuse_labelled
 from restride.memory.allocation import allocating
 from restride.native import tuning
-from restride.plans.joins import Concat, joining_of, sample_positions, string_cost
+from restride.plans.joins import Concat, Stack, joining_of, sample_positions, string_cost
 from restride.plans.operands import Group
 from restride.plans.plan import Request
 from restride.plans.scaling import Scaling
+from restride.plans.transposes import Copy
 from restride.settings import current_settings
 
 TINY_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
 """Those that NumPy copies bit for bit, and whose tiny arrays are too small to need aligning."""
 _NESTS = list, tuple, deque
 _NUMBERS = {int, float, bool, complex}
+_SCALARS = _NUMBERS | {dtype.type for dtype in TINY_DTYPES}
 _FLAT_CONCATS = Concat(0), Concat(-1), Concat(None)
 
 
 class NumPyAdapter(Views):
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
-        if isinstance(arrays[0], str) and not request.promotes:
-            raise TypeError("a str is not an array; load a file first, as with np.load")
-        if request in _FLAT_CONCATS and (numbers := _numbers_of(arrays)) is not None:
-            arrays = (numbers,)
-        return super().apply(request, plain_arrays(arrays), options)
+        return super().apply(*_on_arrays(request, arrays), options)
 
     def apply_scaled(
         self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
     ) -> Arrays:
-        return super().apply_scaled(request, plain_arrays(arrays), options, scaling)
+        return super().apply_scaled(*_on_arrays(request, arrays), options, scaling)
+
+    def quick_join(self, arrays: Any, axis: Any, stacks: bool) -> Array | None:
+        is_small = (
+            stacks and type(axis) is int and axis in (0, -1) and len(arrays) <= tuning.TINY_ITEMS
+        )
+        return _one_array(arrays) if is_small else None
 
     def quick_take(self, x: Array, indices: Any, axis: Any) -> Array | None:
         if not (type(x) is type(indices) is np.ndarray and indices.ndim and x.dtype in TINY_DTYPES):
@@ -77,14 +82,37 @@ class NumPyAdapter(Views):
         return plain_array(out)
 
 
-def _numbers_of(values: Arrays) -> NDArray[Any] | None:
-    """Lists of one type of number, read as one: an array for each takes longer than the join."""
-    if not (set(map(type, values)) <= {list, tuple} and all(values)):
+def _on_arrays(request: Request, values: Arrays) -> tuple[Request, Arrays]:
+    """Numbers and lists of them are read as one: an array for each takes longer than the join."""
+    first = values[0]
+    if isinstance(first, str) and not request.promotes:
+        raise TypeError("a str is not an array; load a file first, as with np.load")
+    if isinstance(first, list | tuple) and set(map(type, values)) <= {list, tuple}:
+        pads = isinstance(request, Stack) and request.pad is not None
+        if pads or (request in _FLAT_CONCATS and all(values)):
+            flat = _one_array(list(chain.from_iterable(values)))
+            if flat is not None:
+                # An empty list would otherwise count as float64.
+                bounds = pairwise(accumulate(map(len, values), initial=0))
+                return request, tuple([flat[a:b] for a, b in bounds]) if pads else (flat,)
+    is_plain_stack = isinstance(request, Stack) and request.axis in (0, -1) and request.pad is None
+    if is_plain_stack and (flat := _one_array(values)) is not None:
+        return Copy(), (flat,)
+    return request, plain_arrays(values)
+
+
+def _one_array(numbers: Any) -> NDArray[Any] | None:
+    """None unless they are numbers of one type."""
+    if (
+        not numbers
+        or (kind := type(numbers[0])) not in _SCALARS
+        or countOf(map(type, numbers), kind) < len(numbers)
+    ):
         return None
-    numbers = list(chain.from_iterable(values))
-    kind, *others = set(map(type, numbers))
-    array = np.array(numbers) if kind in _NUMBERS and not others else None
-    return array if array is not None and array.dtype == kind else None
+    try:
+        return np.fromiter(numbers, kind, len(numbers))
+    except OverflowError:
+        return None
 
 
 def plain_array(value: Any) -> NDArray[Any]:

@@ -68,6 +68,9 @@ class StoreAdapter(Adapter):
         store = _store_of(array)
         return Group(store.dims, store.dtype)
 
+    def checked_memory(self, out: Array) -> None:
+        _store_of(out).check_writable()
+
     def takes(self, other: Adapter) -> bool:
         return other in (self, NUMPY)
 

@@ -16,10 +16,10 @@ from restride.dispatch.adapter import (
 from restride.dispatch.array_api import ArrayApiAdapter
 from restride.dispatch.call import dense_program, explain, move, writable_views
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
-from restride.dispatch.numpy_arrays import plain_array
+from restride.dispatch.numpy_arrays import NumPyAdapter, plain_array
 from restride.dispatch.registry import adapter_for
 from restride.memory.overlap import check_apart, check_distinct_items
-from restride.memory.views import view_of
+from restride.memory.views import owner_of, view_of
 from restride.moves.fold import first_temporary
 from restride.moves.moves import dense_strides, layout_of
 from restride.native import engine_for, tuning
@@ -41,7 +41,7 @@ from restride.plans.operands import (
     operand_count,
     regrouped,
 )
-from restride.plans.orders import Order, refuse_order, result_axes
+from restride.plans.orders import Order, StoredAs, refuse_order, result_axes
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.relayouts import Relayout
 from restride.plans.scaling import Scaling
@@ -52,7 +52,8 @@ from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes, Trans
 # Running steps as a library's own operations
 from restride.portable.encodings import run_encoding
 from restride.portable.steps import Namespace
-from restride.public.calls import TRACEABLE
+from restride.public.calls import TRACEABLE, scaling_of
+from restride.public.joins import stack_request
 
 # Settings and threads
 from restride.settings import Host, Settings, current_settings, thread_count

@@ -11,9 +11,14 @@ from restride.plans.operands import DType
 
 
 def view_of(
-    operand: Any, offset: int, dims: Sequence[int], strides: Sequence[int], dtype: DType
+    operand: Any,
+    offset: int,
+    dims: Sequence[int],
+    strides: Sequence[int],
+    dtype: DType,
+    owner: Any = None,
 ) -> NDArray[Any]:
-    """An array over memory that someone else keeps alive, given as an array or an address."""
+    """An array over memory given as an array or an address. It keeps only `owner` alive."""
     address = operand if isinstance(operand, int) else operand.ctypes.data
     interface = {
         "version": 3,
@@ -23,4 +28,11 @@ def view_of(
         "typestr": f"V{dtype.itemsize}",
         "descr": [("", f"V{dtype.itemsize}")],  # NumPy 2.1.0 crashes without it.
     }
-    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)
+
+
+def owner_of(view: Any) -> Any:
+    """That which `view_of` was given."""
+    while isinstance(view, np.ndarray):
+        view = view.base
+    return view.owner

@@ -9,6 +9,10 @@ from restride.plans.plan import Plan
 Order = Literal["C", "F", "K"]
 
 
+class StoredAs(tuple[int, ...]):
+    """An order that lists the result's axes from major to minor. Only adapters ask for one."""
+
+
 def check_order(order: Order) -> None:
     if order not in get_args(Order):
         raise ValueError(f"order must be one of {get_args(Order)}, got {order!r}")
@@ -19,8 +23,10 @@ def refuse_order(order: Order, library: str) -> None:
         raise ValueError(f"arrays of {library} have no memory order; drop order=")
 
 
-def result_axes(plan: Plan, strides: Dims, order: Order) -> Dims | None:
+def result_axes(plan: Plan, strides: Dims, order: Order | StoredAs) -> Dims | None:
     """The result's axes from major to minor, or None for C order. `strides` are operand 0's."""
+    if isinstance(order, StoredAs):
+        return tuple(order)
     check_order(order)
     if order != "K":
         return None if order == "C" else tuple(range(len(plan.outputs[0].dims)))[::-1]

@@ -70,7 +70,7 @@ def run(
         kind is ndarray
         and (results := move(NUMPY, request, arrays, given, False, scaling)) is not None
     ):
-        return results
+        return results  # type: ignore[no-any-return]
     else:
         adapter = adapter_for(kind) if len(arrays) == 1 else common_adapter(arrays)
     if means_native(given.dtype):

@@ -106,7 +106,7 @@ def stack(
     if torch_keywords:
         refuse_keywords("stack", torch_keywords, "pass axis=")
     given = options(None if out is None else (out,), dtype, casting, order)
-    if type(arrays) is not list or not arrays:
+    if not (type(arrays) is list or type(arrays) is tuple) or not arrays:
         arrays = as_operands(arrays, "stack")
     kind = type(arrays[0])
     if given is DEFAULTS and pad is pad_to is scale is offset is None and pad_side == "right":
@@ -122,10 +122,13 @@ def stack(
                     return stacked.transpose(axes).copy() if axis else stacked
             except (TypeError, ValueError, OverflowError):
                 pass  # The request below words the error better.
+    return run(stack_request(axis, pad, pad_to, pad_side), tuple(arrays), given, scale, offset)[0]
+
+
+def stack_request(axis: SupportsIndex, pad: Any, pad_to: Any, pad_side: Side) -> Stack:
     is_plain = pad is None or type(pad) is int
     make = _stack_request if is_plain else _stack_request.__wrapped__
-    request = make(index(axis), pad, None if pad_to is None else _padded_sizes(pad_to), pad_side)
-    return run(request, tuple(arrays), given, scale, offset)[0]
+    return make(index(axis), pad, None if pad_to is None else _padded_sizes(pad_to), pad_side)
 
 
 def _padded_sizes(pad_to: Any) -> Any:

@@ -1,6 +1,6 @@
-"""Stack, concat and flatten nested dicts, lists, tuples and named tuples of arrays."""
+"""Stack, concat, sample and flatten nested containers of arrays."""
 
-from restride.tree.batching import concat, stack, unstack
+from restride.tree.batching import concat, stack, take, unstack
 from restride.tree.raveling import Spec, ravel, unravel
 
-__all__ = ["Spec", "concat", "ravel", "stack", "unravel", "unstack"]
+__all__ = ["Spec", "concat", "ravel", "stack", "take", "unravel", "unstack"]

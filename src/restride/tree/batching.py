@@ -1,26 +1,127 @@
-"""Join like trees leaf by leaf, and take a batch apart again."""
+"""Join like trees leaf by leaf, pick from a batch, and take one apart again.
+
+Each keyword but `axis` is one value for all leaves, or a tuple or dict that follows the tree's
+fields, in which None or a missing key means the default. `out` is a tree like the result.
+"""
 
 from collections.abc import Callable, Iterable
+from operator import index
 from typing import Any
 
-from restride.public import joins, splits
+from restride.dispatch.adapter import Arrays
+from restride.dispatch.registry import adapter_for
+from restride.plans.gathers import Take
+from restride.plans.joins import Concat
+from restride.public import joins, selections, splits, transposes
 from restride.public.calls import as_operands
-from restride.tree.structure import Tree, columns, flatten, map_leaves, path_text
+from restride.tree.options import Keywords, for_each_leaf
+from restride.tree.outputs import Call, write_all
+from restride.tree.structure import (
+    IsLeaf,
+    Structure,
+    Tree,
+    columns,
+    flatten,
+    leaves_of_out,
+    map_leaves,
+    path_text,
+)
 
 
-def stack(trees: Iterable[Tree], axis: int = 0, *, pad: Any = None) -> Tree:
-    """One tree whose every leaf stacks that leaf of all the trees. See `restride.stack`."""
-    return _joined(lambda column: joins.stack(column, axis, pad=pad), trees, "stack")
+def stack(
+    trees: Iterable[Tree],
+    axis: int = 0,
+    *,
+    pad: Any = None,
+    pad_to: Any = None,
+    pad_side: Any = None,
+    is_leaf: IsLeaf = None,
+    out: Tree = None,
+    dtype: Any = None,
+    casting: Any = None,
+    order: Any = None,
+    scale: Any = None,
+    offset: Any = None,
+) -> Tree:
+    """One tree whose every leaf stacks that leaf of all the trees. See `restride.stack`.
+
+    `is_leaf(node)` says which containers to take as arrays, such as lists of tokens.
+    """
+    found, structure = columns(as_operands(trees, "stack"), is_leaf)
+    common = {"dtype": dtype, "casting": casting, "order": order, "scale": scale, "offset": offset}
+    keywords = for_each_leaf(structure, pad=pad, pad_to=pad_to, pad_side=pad_side, **common)
+
+    def call(
+        column: Arrays,
+        out: Any,
+        pad: Any = None,
+        pad_to: Any = None,
+        pad_side: Any = "right",
+        **rest: Any,
+    ) -> Call:
+        return Call(joins.stack_request(axis, pad, pad_to, pad_side), column, out, **rest)
+
+    return _each(joins.stack, call, found, (axis,), keywords, structure, out)
 
 
-def concat(trees: Iterable[Tree], axis: int | None = 0) -> Tree:
-    """One tree whose every leaf concatenates that leaf of all the trees."""
-    return _joined(lambda column: joins.concat(column, axis), trees, "concat")
+def concat(
+    trees: Iterable[Tree],
+    axis: int | None = 0,
+    *,
+    is_leaf: IsLeaf = None,
+    out: Tree = None,
+    dtype: Any = None,
+    casting: Any = None,
+    order: Any = None,
+    scale: Any = None,
+    offset: Any = None,
+) -> Tree:
+    """One tree whose every leaf concatenates that leaf of all the trees. See `stack`."""
+    found, structure = columns(as_operands(trees, "concat"), is_leaf)
+    keywords = for_each_leaf(
+        structure, dtype=dtype, casting=casting, order=order, scale=scale, offset=offset
+    )
+
+    def call(column: Arrays, out: Any, **rest: Any) -> Call:
+        return Call(Concat(None if axis is None else index(axis)), column, out, **rest)
+
+    return _each(joins.concat, call, found, (axis,), keywords, structure, out)
 
 
-def unstack(tree: Tree, axis: int = 0) -> list[Tree]:
+def take(
+    tree: Tree,
+    indices: Any,
+    axis: int = 0,
+    *,
+    is_leaf: IsLeaf = None,
+    out: Tree = None,
+    dtype: Any = None,
+    casting: Any = None,
+    order: Any = None,
+    scale: Any = None,
+    offset: Any = None,
+) -> Tree:
+    """The same slices of every leaf, as a replay buffer's sample. See `restride.take`."""
+    leaves, structure = flatten(tree, is_leaf)
+    keywords = for_each_leaf(
+        structure, dtype=dtype, casting=casting, order=order, scale=scale, offset=offset
+    )
+    adapters = {adapter_for(type(leaf)) for leaf in leaves}
+    if len(adapters) == 1:
+        indices = adapters.pop().as_indices(indices)
+    if out is not None and hasattr(indices, "shape"):
+        indices = transposes.copy(indices)  # A leaf of `out` might hold them.
+
+    def call(leaf: Any, out: Any, **rest: Any) -> Call:
+        own = adapter_for(type(leaf)).as_indices(indices)
+        return Call(Take(index(axis), tuple(own.shape), own), (leaf,), out, **rest)
+
+    return _each(selections.take, call, leaves, (indices, axis), keywords, structure, out)
+
+
+def unstack(tree: Tree, axis: int = 0, *, is_leaf: IsLeaf = None) -> list[Tree]:
     """The trees that `stack` would join into this one. Each leaf owns its memory."""
-    leaves, structure = flatten(tree)
+    leaves, structure = flatten(tree, is_leaf)
     if not leaves:
         raise ValueError("the tree has no arrays, so the number of items is unknown")
     pieces = map_leaves(lambda leaf: splits.unstack(leaf, axis=axis), leaves, structure)
@@ -33,6 +134,21 @@ def unstack(tree: Tree, axis: int = 0) -> list[Tree]:
     return list(map(structure.unflatten, zip(*pieces, strict=True)))
 
 
-def _joined(join: Callable[[Any], Any], trees: Iterable[Tree], name: str) -> Tree:
-    found, structure = columns(as_operands(trees, name))
-    return structure.unflatten(map_leaves(join, found, structure))
+def _each(
+    function: Callable[..., Any],
+    call: Callable[..., Call],
+    inputs: list[Any],
+    arguments: tuple[Any, ...],
+    keywords: list[Keywords],
+    structure: Structure,
+    out: Tree,
+) -> Tree:
+    """Apply `function` to each leaf's input or, with `out`, make its `call`."""
+    if out is None:
+        pairs = list(zip(inputs, keywords, strict=True))
+        return structure.unflatten(
+            map_leaves(lambda x: function(x[0], *arguments, **x[1]), pairs, structure)
+        )
+    triples = list(zip(inputs, leaves_of_out(out, structure), keywords, strict=True))
+    write_all(map_leaves(lambda x: call(x[0], x[1], **x[2]), triples, structure), structure)
+    return out

@@ -24,7 +24,8 @@ from restride.shapes import (
     TupleShape,
     ValueShape,
 )
-from restride.tree.structure import Structure, Tree, flatten, map_leaves
+from restride.tree.nodes import ADOPTED, Adoption, has_inside
+from restride.tree.structure import IsLeaf, Structure, Tree, flatten, map_leaves
 
 LARGEST_ALIGNMENT = 16
 
@@ -43,24 +44,38 @@ class Spec:
     starts: tuple[int, ...]
     buffer: Group
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        kinds: set[type] = set()
+        self.structure.walk(self.leaves, lambda kind, _keys, _children: kinds.add(kind))
+        adoptions = [Adoption(kind) for kind in kinds & ADOPTED.keys()]
+        return _unpickled, (adoptions, self.structure, self.leaves, self.starts, self.buffer)
+
     @property
     def offsets(self) -> ShapeTree[int | None]:
         """Each leaf's start, at its position in the tree. Other nodes hold None."""
         shapes = map(_xla_shape, self.leaves)
-        root = self.structure.walk(shapes, lambda _kind, _keys, children: TupleShape(children))
+        root = self.structure.walk(shapes, _node_shape)
         tree: ShapeTree[int | None] = ShapeTree(root)
         for (path, _), start in zip(list(tree.leaves()), self.starts, strict=True):
             tree[path] = start
         return tree
 
 
-def ravel(tree: Tree) -> tuple[Array, Spec]:
+def _unpickled(_adoptions: object, *fields: Any) -> Spec:
+    return Spec(*fields)
+
+
+def _node_shape(kind: type, _keys: object, children: Any) -> Any:
+    return children[0] if has_inside(kind) else TupleShape(children)
+
+
+def ravel(tree: Tree, *, is_leaf: IsLeaf = None) -> tuple[Array, Spec]:
     """Copy the leaves, in order, into one 1-D buffer.
 
     It has the leaves' dtype where they share one. Otherwise it holds bytes, with each leaf aligned
     for its dtype and zeros between.
     """
-    leaves, structure = flatten(tree)
+    leaves, structure = flatten(tree, is_leaf)
     leaves = map_leaves(_as_array, leaves, structure)
     if not leaves:
         return np.empty(0, BYTES), Spec(structure, (), (), Group((0,), BYTES))

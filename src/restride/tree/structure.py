@@ -4,34 +4,51 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from restride.threads import NO_FORK, import_late
+from restride.tree.nodes import INSIDE, NAMESPACE, adopt
 
 Tree = Any
 Structure = Any
 """An `optree.PyTreeSpec`."""
 
 
-def flatten(tree: Tree) -> tuple[list[Any], Structure]:
+IsLeaf = Callable[[Any], bool] | None
+
+
+def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
     """The leaves in the tree's own order. None is structure, and not a leaf."""
     optree = import_late("optree")
-    # The mode belongs to our namespace alone, and the lock keeps other threads from ending it.
-    with NO_FORK, optree.dict_insertion_ordered(True, namespace="restride"):
-        leaves, structure = optree.tree_flatten(tree, namespace="restride")
-    return leaves, structure
+    while True:
+        # The mode belongs to our namespace alone, and the lock keeps other threads from ending it.
+        with NO_FORK, optree.dict_insertion_ordered(True, namespace=NAMESPACE):
+            leaves, structure = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+        if not any([adopt(kind) for kind in set(map(type, leaves))]):
+            return leaves, structure
 
 
-def columns(trees: Sequence[Tree]) -> tuple[list[tuple[Any, ...]], Structure]:
+def columns(
+    trees: Sequence[Tree], is_leaf: IsLeaf = None
+) -> tuple[list[tuple[Any, ...]], Structure]:
     """For each leaf of the first tree, that leaf of every tree."""
-    optree = import_late("optree")
-    structure = optree.tree_structure(trees[0])
+    _, structure = flatten(trees[0], is_leaf)
     try:
         found = list(zip(*map(structure.flatten_up_to, trees), strict=True))
     except ValueError:
-        raise _mismatch(trees, structure) from None
+        raise _mismatch(trees, structure, is_leaf) from None
     # Where the first tree has a leaf, `flatten_up_to` lets another have a whole subtree.
     for column in found:
-        if len(set(map(type, column))) > 1 and not optree.all_leaves(column):
-            raise _mismatch(trees, structure)
+        if len(set(map(type, column))) > 1:
+            samples = dict(zip(map(type, column), column, strict=True)).values()
+            if not all(flatten(sample, is_leaf)[1].is_leaf() for sample in samples):
+                raise _mismatch(trees, structure, is_leaf)
     return found, structure
+
+
+def leaves_of_out(out: Tree, structure: Structure) -> list[Any]:
+    _, found = flatten(out)
+    if difference := _first_difference(structure, found, ()):
+        path, wanted, given = difference
+        raise ValueError(f"at {path_text(path)}: out has {given}, but the result has {wanted}")
+    return structure.flatten_up_to(out)  # type: ignore[no-any-return]
 
 
 def map_leaves(
@@ -41,21 +58,20 @@ def map_leaves(
     results: list[Any] = []
     try:
         results.extend(map(function, leaves))
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
+    except (TypeError, ValueError, IndexError) as error:
+        kind = next(each for each in (TypeError, ValueError, IndexError) if isinstance(error, each))
         reason = str(error).replace("operand", "item")
         raise kind(f"at {path_text(structure.paths()[len(results)])}: {reason}") from error
     return results
 
 
 def path_text(path: Sequence[Any]) -> str:
-    return "tree" + "".join(f"[{key!r}]" for key in path)
+    return "tree" + "".join(f"[{key!r}]" for key in path if key is not INSIDE)
 
 
-def _mismatch(trees: Sequence[Tree], expected: Structure) -> ValueError:
-    structure_of = import_late("optree").tree_structure
+def _mismatch(trees: Sequence[Tree], expected: Structure, is_leaf: IsLeaf) -> ValueError:
     for number, tree in enumerate(trees):
-        if difference := _first_difference(expected, structure_of(tree), ()):
+        if difference := _first_difference(expected, flatten(tree, is_leaf)[1], ()):
             path, wanted, found = difference
             return ValueError(
                 f"at {path_text(path)}: item {number} has {found}, but item 0 has {wanted}"

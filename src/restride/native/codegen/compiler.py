@@ -17,6 +17,8 @@ Generator = Callable[..., None]
 specialise it for. The keywords come from small fixed sets, which bounds the code compiled."""
 
 _addresses: dict[Hashable, int] = {}
+LISTENERS: set[Callable[..., None]] = set()
+"""Each is told the arguments of every compilation."""
 
 
 def compiled(generator: Generator, target: Target | None = None, /, **choices: Hashable) -> int:
@@ -26,6 +28,8 @@ def compiled(generator: Generator, target: Target | None = None, /, **choices: H
         with NO_FORK:
             if key not in _addresses:
                 _addresses[key] = _load(generator, target or target_for("host"), choices)
+                for listener in LISTENERS:
+                    listener(generator, target, choices)
     return _addresses[key]
 
 

@@ -1,0 +1,111 @@
+"""Teach optree the containers that it does not know, as each is first seen.
+
+Every use of another library's private registry is here.
+"""
+
+import dataclasses
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from restride.threads import NO_FORK, import_late
+
+NAMESPACE = "restride"
+INSIDE = ...
+"""The entry of a mapping's or a dataclass's one child, a dict. Paths leave it out."""
+
+Flatten = Callable[[Any], tuple[Iterable[Any], Any, Iterable[Any] | None]]
+Unflatten = Callable[[Any, Any], Any]
+
+ADOPTED: dict[type, Flatten] = {}
+_PLAIN = int, float, complex, str, bytes, list, tuple, dict
+
+
+def adopt(kind: type) -> bool:
+    """Whether this call made the type a node."""
+    is_array = hasattr(kind, "__array__") or hasattr(kind, "__array_namespace__")
+    if is_array or kind in _PLAIN or kind is bool:
+        return False
+    with NO_FORK:
+        optree = import_late("optree")
+        if optree.register_pytree_node.get(kind, namespace=NAMESPACE) or not (way := _way(kind)):
+            return False
+        optree.register_pytree_node(kind, *way, namespace=NAMESPACE)
+        ADOPTED[kind] = way[0]
+    return True
+
+
+def _way(kind: type) -> tuple[Flatten, Unflatten] | None:
+    for key, entry in list(import_late("optree.registry")._NODETYPE_REGISTRY.items()):
+        if isinstance(key, tuple) and key[1] is kind:  # It is in another namespace.
+            return entry.flatten_func, entry.unflatten_func
+    if "jax" in sys.modules and sys.modules["jax"].tree_util.is_tree_node(kind):
+        return _flatten_with_jax, lambda structure, children: structure.unflatten(children)
+    if node := getattr(sys.modules.get("torch.utils._pytree"), "SUPPORTED_NODES", {}).get(kind):
+        return partial(_flatten_with_torch, node), lambda context, parts: node.unflatten_fn(
+            parts, context
+        )
+    if issubclass(kind, Mapping):
+        return _flatten_mapping, lambda _, inside: _mapping(kind, *inside)
+    if dataclasses.is_dataclass(kind):
+        return _flatten_dataclass, lambda _, inside: _dataclass(kind, *inside)
+    return None
+
+
+def has_inside(kind: type) -> bool:
+    return ADOPTED.get(kind) in (_flatten_mapping, _flatten_dataclass)
+
+
+def _flatten_mapping(x: Any) -> tuple[list[Any], None, list[Any]]:
+    return [dict(x)], None, [INSIDE]
+
+
+def _flatten_dataclass(x: Any) -> tuple[list[Any], None, list[Any]]:
+    return [{field.name: getattr(x, field.name) for field in dataclasses.fields(x)}], None, [INSIDE]
+
+
+def _flatten_with_jax(x: Any) -> tuple[list[Any], Any, list[Any]]:
+    flatten = sys.modules["jax"].tree.flatten_with_path
+    pairs, structure = flatten(x, is_leaf=lambda part: part is not x)
+    return [child for _, child in pairs], structure, [_entry(key) for (key,), _ in pairs]
+
+
+def _flatten_with_torch(node: Any, x: Any) -> tuple[list[Any], Any, list[Any] | None]:
+    if node.flatten_with_keys_fn is None:
+        children, context = node.flatten_fn(x)
+        return children, context, None
+    pairs, context = node.flatten_with_keys_fn(x)
+    return [child for _, child in pairs], context, [_entry(key) for key, _ in pairs]
+
+
+def _entry(key: Any) -> Any:
+    """Both libraries have a class for each of an attribute, a key and an index."""
+    return next((getattr(key, name) for name in ("name", "key", "idx") if hasattr(key, name)), key)
+
+
+def _mapping(kind: Any, items: dict[Any, Any]) -> Any:
+    """A plain dict, unless the type can be made from one."""
+    with suppress(TypeError, ValueError):
+        if list(made := kind(items)) == list(items):
+            return made
+    return items
+
+
+def _dataclass(kind: type, fields: dict[str, Any]) -> Any:
+    """Its `__post_init__` is for one sample, and might refuse or change a batch."""
+    made: Any = object.__new__(kind)
+    for name, value in fields.items():
+        object.__setattr__(made, name, value)
+    return made
+
+
+@dataclasses.dataclass
+class Adoption:
+    """Unpickling one adopts its type, as a structure that follows it in the pickle needs."""
+
+    kind: type
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return adopt, (self.kind,)
