@@ -6,18 +6,19 @@ from operator import getitem
 from typing import Any
 
 import dask.array as da
+import dask.local
+import dask.threaded
 from dask.array.core import normalize_chunks
 from dask.array.rechunk import old_to_new
-from dask.base import tokenize
+from dask.base import get_scheduler, tokenize
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 
 import restride as rs
 from restride.extension import Array, Dims, DType, wrap_axis
 
 Chunks = tuple[Dims, ...]
-Cut = tuple[int, slice]
-"""Along one axis: the number of an old chunk, and the part of it that a new chunk takes."""
+Slices = tuple[slice, ...]
 
 
 def rechunk(x: Array, chunks: Any = "auto") -> Array:
@@ -51,27 +52,26 @@ def with_chunks(x: Array, chunks: Chunks, dtype: DType) -> Array:
     name = f"restride-rechunk-{token}"
     layer: dict[Any, Any] = {}
 
-    def piece(cuts: tuple[Cut, ...]) -> Any:
-        numbers, slices = zip(*cuts, strict=True)
+    are_near = get_scheduler(collections=[x]) in (dask.threaded.get, dask.local.get_sync)
+
+    def piece(numbers: Dims, slices: Slices) -> tuple[TaskRef, Slices]:
         old = TaskRef((x.name, *numbers))
         sizes = (along[number] for along, number in zip(x.chunks, numbers, strict=True))
-        if all(part == slice(0, size) for part, size in zip(slices, sizes, strict=True)):
-            return old
+        if are_near or all(part == slice(0, n) for part, n in zip(slices, sizes, strict=True)):
+            return old, slices
         # A view, in a task of its own so that no more than the piece is sent between workers.
         key = f"restride-piece-{token}", len(layer)
         layer[key] = Task(key, getitem, old, slices)
-        return TaskRef(key)
-
-    def nested(axes: list[list[Cut]], chosen: tuple[Cut, ...] = ()) -> Any:
-        if not axes:
-            return piece(chosen)
-        return List(*[nested(axes[1:], (*chosen, cut)) for cut in axes[0]])
+        return TaskRef(key), ()
 
     for numbered in product(*map(enumerate, old_to_new(x.chunks, chunks))):
         key = name, *(number for number, _ in numbered)
         # An empty new chunk may meet no old one.
         axes = [cuts or [(0, slice(0, 0))] for _, cuts in numbered]
-        layer[key] = Task(key, assemble_chunk, nested(axes), dtype)
+        olds, slices = zip(
+            *[piece(*zip(*cuts, strict=True)) for cuts in product(*axes)], strict=True
+        )
+        layer[key] = Task(key, assemble_chunk, tuple(map(len, axes)), slices, dtype, *olds)
     graph = HighLevelGraph.from_collections(name, layer, dependencies=[x])
     return da.Array(graph, name, chunks, meta=_meta(x, dtype))
 
@@ -82,10 +82,15 @@ def copy_chunk(chunk: Array, target: DType) -> Array:
         return rs.copy(chunk, dtype=target, casting="unsafe")
 
 
-def assemble_chunk(pieces: list[Any], target: DType) -> Array:
-    """Join pieces that are nested in one level of lists for each axis."""
+def assemble_chunk(grid: Dims, slices: tuple[Slices, ...], target: DType, *olds: Array) -> Array:
+    """Join a grid of pieces of old chunks, which are listed in C order."""
+    pieces: list[Any] = list(map(getitem, olds, slices))
     with rs.config(threads=1):
-        return rs.block(pieces, dtype=target, casting="unsafe")
+        if len(pieces) in grid:
+            return rs.concat(pieces, grid.index(len(pieces)), dtype=target, casting="unsafe")
+        for count in reversed(grid):
+            pieces = [pieces[first : first + count] for first in range(0, len(pieces), count)]
+        return rs.block(pieces[0], dtype=target, casting="unsafe")
 
 
 def _meta(x: Array, dtype: DType) -> Array:

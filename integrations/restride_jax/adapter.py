@@ -46,7 +46,7 @@ from restride.extension import (
 )
 from restride_jax.dtypes import is_key, planning_dtype
 from restride_jax.lowering import wants_kernel
-from restride_jax.operations import SPARSE_STEPS, Operations
+from restride_jax.operations import Operations, checks_values
 from restride_jax.primitive import move
 
 
@@ -63,6 +63,9 @@ class JaxAdapter(ArrayApiAdapter):
             call = request, dtype, casting, thread_count(), *current_settings()[1:]
             # A second `jit` would trace every operand twice.
             if len(arrays) >= tuning.JAX_MANY_OPERANDS and isinstance(arrays[0], jax.core.Tracer):
+                return _function(*call)(*arrays)
+            # What is wrong with such a buffer shows only in values, and should be raised at once.
+            if _checks_values(request, arrays[0]):
                 return _function(*call)(*arrays)
             return _jitted(*call)(*arrays)
         if out is not None and any(isinstance(x, jax.core.Tracer) for x in arrays):
@@ -139,9 +142,7 @@ def _function(
 @lru_cache(maxsize=512)
 def _jitted(request: Request, *options: Any) -> Callable[..., Arrays]:
     """Planning is part of tracing, so a repeated call is only `jit`'s look-up, made in C++."""
-    function = _function(request, *options)
-    # What is wrong with a sparse buffer shows only in its values, and should be raised at once.
-    return function if _is_sparse(request) else jax.jit(function, inline=True)
+    return jax.jit(_function(request, *options), inline=True)
 
 
 @lru_cache(maxsize=512)
@@ -244,15 +245,16 @@ def _check_keys(samples: list[Array], dtype: Any) -> None:
         )
 
 
-def _is_sparse(request: Request) -> bool:
-    match request:
-        case Relayout(source, target):
-            return isinstance(target, SparseLayout) or (
-                source is not None and isinstance(source.layout, SparseLayout)
-            )
-        case Planned(plan):
-            return plan.has(*SPARSE_STEPS)
-    return False
+def _checks_values(request: Request, x: Array) -> bool:
+    if type(request) is Planned:
+        return checks_values(request.finished)
+    if type(request) is not Relayout:
+        return False
+    source, target = request.source, request.target
+    if isinstance(target, SparseLayout) or (source and isinstance(source.layout, SparseLayout)):
+        return True
+    dtype = source.element_type.dtype if source else planning_dtype(x.dtype)
+    return bool(target and target.element_bits and encodings.narrows(target.element_bits, dtype))
 
 
 ADAPTER = JaxAdapter()

@@ -110,6 +110,11 @@ class Operations(Namespace):
         return [encode(parts[0])]
 
 
+def checks_values(plan: Plan) -> bool:
+    """Whether it can refuse some values, which XLA's operations cannot do."""
+    return plan.has(*SPARSE_STEPS) or bool(encodings.narrowed_bits(plan))
+
+
 def result_types(results: Operands) -> list[jax.ShapeDtypeStruct]:
     types = []
     for dims, dtype, repeat in results:
@@ -118,7 +123,7 @@ def result_types(results: Operands) -> list[jax.ShapeDtypeStruct]:
 
 
 def _encode(step: encodings.Encoding, x: Array) -> Array:
-    if isinstance(step, SPARSE_STEPS):
+    if checks_values(Plan((Group(x.shape, x.dtype),), (step,))):
         return _encode_on_host(step, x)
     # A packed type can be viewed only as an integer of its own width, so it goes by way of that.
     if is_packed(x.dtype):
@@ -131,7 +136,6 @@ def _encode(step: encodings.Encoding, x: Array) -> Array:
 
 
 def _encode_on_host(step: encodings.Encoding, x: Array) -> Array:
-    """Sparse lists are checked as they are made, which XLA's operations cannot do."""
     operand = Group(x.shape, x.dtype)
 
     def encode(values: Array) -> Array:

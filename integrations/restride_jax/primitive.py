@@ -15,7 +15,7 @@ from restride.extension import Array, DType, Plan, Settings, one_by_one, steps
 from restride_jax import internals
 from restride_jax.dtypes import has_tangents, is_key
 from restride_jax.lowering import lower_for_cpu, lower_to_operations
-from restride_jax.operations import SPARSE_STEPS, Operations
+from restride_jax.operations import Operations, checks_values
 
 move_p = Primitive("restride")
 move_p.multiple_results = True
@@ -24,8 +24,7 @@ move_p.multiple_results = True
 def move(*arrays: Array, plan: Plan, settings: Settings, weak: bool) -> Sequence[Array]:
     """The plan's results, weakly typed or not as told."""
     types = set(map(jax.typeof, arrays))
-    is_sparse = plan.has(*SPARSE_STEPS)
-    if is_sparse or not internals.AVAILABLE or not all(map(_is_ordinary, types)):
+    if checks_values(plan) or not internals.AVAILABLE or not all(map(_is_ordinary, types)):
         return [internals.with_weak_type(x, weak) for x in Operations().run(plan, arrays)]
     if varying := frozenset().union(*(each.manual_axis_type.varying for each in types)):
         arrays = tuple(_varying_over(varying, x) for x in arrays)

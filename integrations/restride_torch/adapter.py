@@ -69,9 +69,9 @@ class TorchAdapter(TensorMemory):
             ):
                 outputs.copy_into(out, self.apply(request, arrays, options._replace(out=None)))
             return out
-        results: Arrays | None
         if is_direct and not needs_gradients(arrays):
-            if (results := move(self, request, arrays, options)) is not None:
+            results: Arrays | None = move(self, request, arrays, options)
+            if results is not None:
                 return results
         elif (
             is_direct

@@ -32,6 +32,7 @@ from restride.shapes import (
     partition,
     shape_of,
 )
+from restride.tables.matrices import stack_columns, unstack_columns
 
 __version__ = "0.2.0"
 
@@ -78,6 +79,7 @@ __all__ = [
     "shape_of",
     "split",
     "stack",
+    "stack_columns",
     "swapaxes",
     "take",
     "tile",
@@ -86,4 +88,5 @@ __all__ = [
     "tree",
     "unpack",
     "unstack",
+    "unstack_columns",
 ]

@@ -118,9 +118,7 @@ def small_leaves():
                 "ours": lambda s=samples: rs.tree.stack(s),
             }
         )
-        print(
-            f"tree.stack of {name}: gain {times['plain'] / times['ours']:.2f} ({times['ours'] * 1e6:.0f} us)"
-        )
+        print(f"tree.stack of {name}: gain {times['plain'] / times['ours']:.2f}")
 
 
 if __name__ == "__main__":

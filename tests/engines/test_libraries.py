@@ -112,3 +112,19 @@ def test_out_of_another_library(library):
     x = LIBRARIES[library](X)
     assert rs.take(x, [3, 0], 0, out=out, dtype="float32", scale=[1, 2, 3, 4, 5]) is out
     assert same_bytes(out, scaled(X[[3, 0]], "f4", [1, 2, 3, 4, 5]))
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "jax", "dask", "strict"])
+def test_packed_samples(library):
+    wrap = LIBRARIES[library]
+    packed = rs.pack(wrap(X - 60), "{2,1,0:E(12)}")
+    assert same_bytes(np.asarray(rs.unpack(packed, "s16[4,6,5]{2,1,0:E(12)}")), X - 60)
+    with pytest.raises(ValueError, match=r"2380 does not fit E\(12\)"):
+        np.asarray(rs.pack(wrap(X * 20), "{2,1,0:E(12)}"))
+
+
+def test_native_byte_order(wrap):
+    x = wrap(X)
+    assert same_bytes(values(rs.concat([x, x], dtype="="), x), np.concatenate([X, X]))
+    assert same_bytes(rs.transpose(X.astype(">i2"), dtype="="), X.T)
+    assert same_bytes(rs.plan_transpose(X.astype(">i2"), dtype="=")(X.astype(">i2")), X.T)

@@ -85,7 +85,7 @@ def _one_axis(
 
 @lru_cache(maxsize=64)
 def _table_for(layouts: bytes, along: tuple[int, int, int]) -> tuple[Dims, Dims, Dims] | None:
-    """Its periods, factors and copies of each; `run`, `period` and `limit`; and the strides."""
+    """Its periods, factors and copies of each; the words up to `limit`; and the strides."""
     (least_rank, axis, count), words = along, memoryview(layouts).cast("q").tolist()
     if words[0] == 8:
         return None
@@ -94,7 +94,7 @@ def _table_for(layouts: bytes, along: tuple[int, int, int]) -> tuple[Dims, Dims,
     if rank < least_rank:
         return None
     if count == 1:
-        return (1, 1, 1), (_ENDLESS, 1, 1), ()
+        return (1, 1, 1), (0, _ENDLESS, 1, 1), ()
     is_one = repeat == 1 and words[0] == 8 * (5 + 2 * rank)
     if not (is_one and count) or dims[axis] != count:
         return None
@@ -109,11 +109,15 @@ def _table_for(layouts: bytes, along: tuple[int, int, int]) -> tuple[Dims, Dims,
             outer += [stride] * (stride > run)
     skipped = () if all([stride % (run * count) == 0 for stride in outer]) else (*outer[::-1],)
     if not 0 < run * count <= tuning.FACTOR_PERIOD or run % item:
-        return (1, count, 1), (run, count, count), skipped
+        return (1, count, 1), (run * count, run, count, count), skipped
     # An entry for each item, and twice as many as a vector takes, since it may start anywhere.
     spread = run // item
     periods = -(-LINE // (count * spread))
-    return (2 * periods, count, spread), (item, periods * count * spread, _ENDLESS), skipped
+    return (
+        (2 * periods, count, spread),
+        (run * count, item, periods * count * spread, _ENDLESS),
+        skipped,
+    )
 
 
 def repeated_indices(counts: NDArray[Any]) -> NDArray[np.int64]:

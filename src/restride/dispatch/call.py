@@ -20,6 +20,7 @@ from restride.moves.moves import memory_of, operands_of
 from restride.native import tuning
 from restride.native.codegen.targets import target_for
 from restride.native.layouts import NO_TABLE, layouts_table, table_of
+from restride.plans.encodings import check_fit
 from restride.plans.gathers import Take
 from restride.plans.operands import Dims, Group, operand_count, regrouped
 from restride.plans.plan import Plan, Planned, Request
@@ -87,6 +88,9 @@ def move(
             raise error from None
         raise
 
+    if kind.bits:
+        (values,) = adapter.views(arrays) or ()
+        check_fit(int(values.min()), int(values.max()), kind.bits, values.dtype)
     indices: int | None = 0
     bindings, effort = NO_TABLE, nbytes
     if type(request) is Take:

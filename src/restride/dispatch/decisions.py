@@ -15,6 +15,7 @@ from restride.moves.moves import LINE, OPERAND, Loop, Memory, Move, Operation, S
 from restride.native import tuning
 from restride.native.layouts import CONTEXT, Reader
 from restride.plans.casting import Casting, check_casts, is_number
+from restride.plans.encodings import narrowed_bits
 from restride.plans.gathers import Gather
 from restride.plans.joins import Concat, Joining, Stack, Summary
 from restride.plans.operands import Dims, DType, Group, Operands
@@ -40,6 +41,8 @@ class Kind:
     axes: Dims | None = None
     detail: Any = None
     """The axis of pieces, or the requests of halves."""
+    bits: int = 0
+    """What the operand's values must fit into, if they are packed narrower than their type."""
     is_narrow: bool = False
     """Whether a join's groups might do better in one shuffle."""
     memory: object = None
@@ -108,6 +111,7 @@ class Decider:
         if is_join and (together := self.programs.shuffle_together(moves, self.target)):
             program = self.programs.joint_program(together, nbytes, count, self.target)
             return Decision(replace(kind, is_narrow=True), program, extras)
+        kind = replace(kind, bits=narrowed_bits(plan))
         if suits_blocks(plan):
             kind = replace(kind, route="maps")
         return Decision(kind, self.programs.program_for(moves, count, self.target), extras)

@@ -14,6 +14,7 @@ _MODULES = {
     "jax": "restride_jax",
     "jaxlib": "restride_jax",
     "dask.array": "restride_dask",
+    "xarray.core.dataarray": "restride.dispatch.labelled",
     "h5py": "restride.dispatch.stores",
     "zarr": "restride.dispatch.stores",
 }
@@ -51,8 +52,10 @@ def refuse_labelled(kind: type) -> None:
     from_xarray = any(base.__module__.startswith("xarray.") for base in kind.__mro__)
     if from_xarray or any(hasattr(kind, name) for name in _MARKS_OF_LABELS):
         loaded = "x" if hasattr(kind, "__array__") else "x.collect()"
+        is_table = not from_xarray and (hasattr(kind, "columns") or hasattr(kind, "column_names"))
+        matrix = f"for a matrix of its columns call stack_columns({loaded}), or " * is_table
         raise TypeError(
-            f"a {kind.__name__} has labels, which would be lost; "
+            f"a {kind.__name__} has labels, which would be lost; {matrix}"
             f"put them in one order and pass np.asarray({loaded}), or use its own methods"
         )
 

@@ -5,6 +5,7 @@ so that stacking and unstacking are permutations like any other.
 """
 
 from collections.abc import Iterator, Sequence
+from math import gcd
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from restride.moves.moves import OPERAND, Loop, Memory, Move, Operation, Strided, is_table
 from restride.moves.regions import AxisLoop, NotStridedError, Region, block_loops
 from restride.plans.axes import with_size
-from restride.plans.encodings import Encoding, PackBits, UnpackBits
+from restride.plans.encodings import BYTES, Encoding, PackBits, UnpackBits, narrows
 from restride.plans.fill import Fill
 from restride.plans.operands import Dims, DType, Group, Operands
 from restride.plans.plan import Plan
@@ -244,21 +245,41 @@ def _cut_out(parts: Regions, axis: int, start: int, length: int) -> Regions:
 
 def _fold_packed(plan: Plan, sources: Memory, destinations: Memory) -> list[Move]:
     """Fold as if the packed ends of the plan held a byte for each element."""
+    for position, step in enumerate(plan.steps):
+        if isinstance(step, PackBits | UnpackBits):
+            (loose,) = plan.stages[position + isinstance(step, UnpackBits)]
+            if narrows(step.bits, loose.dtype):
+                return _fold_samples(plan, position, loose, sources, destinations)
     first, last = plan.steps[0], plan.steps[-1]
     unpacks = isinstance(first, UnpackBits) and sources == dense(plan.inputs)
     packs = isinstance(last, PackBits) and destinations == dense(plan.outputs)
-    loose = Plan(plan.stages[unpacks], plan.steps[unpacks : len(plan.steps) - packs])
+    middle = Plan(plan.stages[unpacks], plan.steps[unpacks : len(plan.steps) - packs])
     packing = (8 // first.bits if unpacks else 1, 8 // last.bits if packs else 1)  # type: ignore[attr-defined]
     try:
-        if not loose.has(Encoding):
-            sources = dense(loose.inputs) if unpacks else sources
-            moves = fold(loose, sources, dense(loose.outputs) if packs else destinations)
+        if not middle.has(Encoding):
+            sources = dense(middle.inputs) if unpacks else sources
+            moves = fold(middle, sources, dense(middle.outputs) if packs else destinations)
             return [_in_whole_bytes(move, packing) for move in moves]
     except (NeedsTemporaryError, NotStridedError):
         pass
     # Between dense arrays bits can always be packed and unpacked, in a pass of their own.
     position = next(i for i, step in enumerate(plan.steps) if isinstance(step, Encoding))
     raise NeedsTemporaryError(position or int(unpacks or sources == dense(plan.inputs)))
+
+
+def _fold_samples(
+    plan: Plan, position: int, loose: Group, sources: Memory, destinations: Memory
+) -> list[Move]:
+    """Narrowed integers are packed and unpacked only between dense arrays."""
+    sides = (plan.steps[:position], sources), (plan.steps[position + 1 :], destinations)
+    for cut, (steps, (layout,)) in enumerate(sides, position):
+        if not (layout.is_dense and all([isinstance(step, Reshape) for step in steps])):
+            raise NeedsTemporaryError(cut)
+    step: Any = plan.steps[position]
+    count, packs = loose.dims[0] // (8 // gcd(8, step.bits)), isinstance(step, PackBits)
+    old, new = (loose.dtype, BYTES) if packs else (BYTES, loose.dtype)
+    operation = Operation("pack", old, new, packing=(1, 2) if packs else (2, 1), bits=step.bits)
+    return [Move((Loop(count, 1, 1),), 0, 0, operation)]
 
 
 def _in_whole_bytes(move: Move, packing: tuple[int, int]) -> Move:

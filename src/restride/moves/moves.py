@@ -112,6 +112,9 @@ class Operation(NamedTuple):
     """Whether a cast turns what is too large into the largest number."""
     scales: bool = False
     """Whether a cast applies the call's scale and offset."""
+    bits: int = 0
+    """For integers that are packed into fewer bits than they have. An item is then as many of them
+    as fill whole bytes, and `packing` only tells which side is packed."""
     indexed: tuple[int, int] | None = None
     """The size and stride of an axis that the call's indices pick from. Each index then counts as
     an operand, so a loop over the indices is a loop over a table."""

@@ -27,6 +27,7 @@ from restride.native.kernels.items import CONVERTED_ITEMS, ITEMS
 from restride.native.kernels.picks import picked_items
 from restride.native.kernels.recipes import MOST_TERMS
 from restride.native.kernels.rows import ROWS, SPLAT
+from restride.native.kernels.samples import packed_samples
 from restride.native.kernels.shuffle import SHUFFLE
 from restride.native.kernels.tile import TILE
 
@@ -36,7 +37,10 @@ KERNELS = ROWS, SPLAT, CONVERTED_ITEMS, ITEMS, TILE, SHUFFLE
 
 def parts_for(move: Move, target: Target) -> list[Part]:
     """The kernels must have the move's cast."""
-    kind, old, _, _, packing, _, _, indexed = move.operation
+    kind, old, _, _, packing, *_, indexed = move.operation
+    if move.operation.bits:
+        arranged = packed_samples(move)
+        return [Part(arranged, COPY, iterations(move.loops) * arranged.along[0].destination)]
     if packing != (1, 1):
         return _packed_parts(move, target)
     conversion = conversion_of(move.operation, target)
@@ -63,7 +67,7 @@ def parts_for(move: Move, target: Target) -> list[Part]:
 
 
 def conversion_of(operation: Operation, target: Target) -> Conversion:
-    kind, old, new, _, _, saturates, scales, _ = operation
+    kind, old, new, _, _, saturates, scales, *_ = operation
     return (kind == "cast" and conversion_between(old, new, target, saturates, scales)) or COPY
 
 

@@ -139,6 +139,8 @@ class BindingsRecord(NamedTuple):
     indices: int
     origin: int
     """An item's distance from here, modulo each of those strides in turn, is its position."""
+    axis_bytes: int
+    """After this many bytes of positions the factors repeat. Zero if they never vary."""
     run: int
     """Each entry of the tables holds for this many bytes of positions."""
     period: int

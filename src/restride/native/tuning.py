@@ -108,6 +108,9 @@ TABLE_ENTRIES = 1024
 PORTABLE_BLOCK = L2 // 2
 """NumPy's assignment transposes quickly only what stays in the cache."""
 
+BAND, BAND_ROWS = 4 * L2, 1024
+"""Tables go through the cache in bands of this size, but with enough rows to repay each column."""
+
 # Stores
 
 MAP_BLOCK = 128 << 20

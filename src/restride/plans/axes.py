@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from operator import index
-from typing import SupportsIndex
+from types import EllipsisType
+from typing import Any, SupportsIndex
 
 from numpy.exceptions import AxisError
 
 AxesLike = SupportsIndex | Sequence[SupportsIndex]
+NamedAxes = SupportsIndex | str | Sequence[SupportsIndex | str | EllipsisType]
 
 
 def as_axes(axes: AxesLike, name: str = "axes") -> tuple[int, ...]:
@@ -23,7 +25,21 @@ def as_axes(axes: AxesLike, name: str = "axes") -> tuple[int, ...]:
         raise TypeError(f"{name} must be integers, got {axes!r}") from None
 
 
+def as_axis(axis: Any) -> int:
+    """A name passes too, for an adapter whose arrays have them. `wrap_axis` refuses it."""
+    return axis if type(axis) is int or isinstance(axis, str | EllipsisType) else index(axis)  # type: ignore[return-value]
+
+
+def as_named_axes(axes: NamedAxes) -> tuple[int, ...]:
+    several = axes if isinstance(axes, list | tuple) else [axes]
+    if any([isinstance(axis, str | EllipsisType) for axis in several]):
+        return tuple(map(as_axis, several))
+    return as_axes(axes)  # type: ignore[arg-type]
+
+
 def wrap_axis(axis: int, rank: int) -> int:
+    if type(axis) is not int and isinstance(axis, str | EllipsisType):
+        raise TypeError(f"axes must be integers, unless they name those of xarray; got {axis!r}")
     if not -rank <= axis < rank:
         raise AxisError(axis, rank)
     return axis % rank

@@ -1,6 +1,7 @@
 """Which casts are allowed, and which keep every value."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any, Literal, get_args
 
@@ -67,6 +68,7 @@ def keeps_values(source: DType, target: DType) -> bool:
     return np.can_cast(source, target)
 
 
+@lru_cache(maxsize=256)
 def is_number(dtype: DType) -> bool:
     """Long doubles do not count, since a cast leaves stale bytes in their padding."""
     from_ml_dtypes = dtype.type.__module__ == "ml_dtypes"

@@ -6,11 +6,14 @@ from typing import NoReturn
 import numpy as np
 
 from restride.plans.operands import Dims, DType, Group, Operands, type_name
+from restride.plans.plan import Plan
 from restride.plans.steps import Executor, Parts, Reshape, Step
 from restride.shapes import ElementType
 
 BYTES = np.dtype(np.uint8)
 COORDINATE = np.dtype("<i8")
+WIDEST_SAMPLE = 56
+"""A wider one could straddle more bytes than the kernels' words have."""
 
 
 def value_bits(dtype: DType) -> int:
@@ -19,6 +22,22 @@ def value_bits(dtype: DType) -> int:
     return (
         1 if dtype.kind == "b" else ElementType.of(dtype).bits if is_narrow else 8 * dtype.itemsize
     )
+
+
+def narrows(bits: int, dtype: DType) -> bool:
+    """Whether these are integers that keep only their low bits, as samples are often stored."""
+    return dtype.kind in "iu" and bits < 8 * dtype.itemsize
+
+
+def check_fit(lowest: int, highest: int, bits: int, dtype: DType) -> None:
+    least = -(1 << bits - 1) if dtype.kind == "i" else 0
+    most = least + (1 << bits) - 1
+    for value in highest, lowest:
+        if not least <= value <= most:
+            raise ValueError(
+                f"{value} does not fit E({bits}), which holds {least} to {most}; "
+                "clip the values, or use more bits"
+            )
 
 
 class Encoding(Step):
@@ -52,11 +71,10 @@ class PackBits(Encoding):
         return UnpackBits(self.bits, inputs[0].dtype)
 
     def folds(self, inputs: Operands) -> bool:
-        return (
-            self.bits in (1, 2, 4)
-            and self.bits == value_bits(inputs[0].dtype)
-            and inputs[0].nbytes > 0
-        )
+        dtype = inputs[0].dtype
+        is_whole = self.bits in (1, 2, 4) and self.bits == value_bits(dtype)
+        is_sample = narrows(self.bits, dtype) and self.bits <= WIDEST_SAMPLE and dtype.isnative
+        return (is_whole or is_sample) and inputs[0].nbytes > 0
 
     def __str__(self) -> str:
         return f"pack into {self.bits} bits each"
@@ -112,3 +130,11 @@ class Densify(Encoding):
 
     def __str__(self) -> str:
         return f"scatter up to {self.capacity} non-zeros"
+
+
+def narrowed_bits(plan: Plan) -> int:
+    """The bits that the plan packs wider integers into, which their values must fit. Else 0."""
+    for step, inputs in plan.steps_with_inputs():
+        if isinstance(step, PackBits) and narrows(step.bits, inputs[0].dtype):
+            return step.bits
+    return 0

@@ -101,7 +101,7 @@ def _dense_steps(logical: Group, layout: Layout) -> Iterator[Step]:
     yield Pad(((round_up(count, 8 // gcd(8, bits)),),))
     if bits:
         element_type = ElementType.of(logical.dtype)
-        if bits < element_type.bits and element_type is not ElementType.pred:
+        if bits < element_type.bits and logical.dtype.kind not in "biu":
             raise ShapeError(f"E({bits}) is too narrow for {element_type}; cast to a narrower type")
         yield PackBits(bits)
         yield Slice(((-(-count * bits // 8),),))

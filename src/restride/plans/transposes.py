@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from restride.plans.axes import AxesLike, as_axes, wrap_axis, wrap_distinct_axes
+from restride.plans.axes import NamedAxes, as_named_axes, wrap_axis, wrap_distinct_axes
 from restride.plans.operands import Operands
 from restride.plans.plan import Request
 from restride.plans.steps import Permute, Step
@@ -31,8 +31,8 @@ class Transpose(AxisOrder):
     axes: tuple[int, ...] | None = None
 
     @staticmethod
-    def of(axes: AxesLike | None) -> "Transpose":
-        return Transpose(None if axes is None else as_axes(axes))
+    def of(axes: NamedAxes | None) -> "Transpose":
+        return Transpose(None if axes is None else as_named_axes(axes))
 
     def permutation(self, rank: int) -> tuple[int, ...]:
         if self.axes is None:

@@ -7,7 +7,7 @@ import numpy as np
 from array_api_compat import device
 
 from restride.plans import encodings
-from restride.plans.encodings import BYTES, COORDINATE, Encoding, value_bits
+from restride.plans.encodings import BYTES, COORDINATE, Encoding, check_fit, narrows, value_bits
 from restride.plans.operands import DType, Group
 
 Array = Any
@@ -31,9 +31,13 @@ def uses_numpy_dtypes(xp: Any) -> bool:
 def run_encoding(step: Encoding, x: Array, operand: Group, xp: Any) -> Array:
     match step:
         case encodings.PackBits(bits):
+            if narrows(bits, operand.dtype) and operand.nbytes:
+                check_fit(*_extremes(x), bits, operand.dtype)
             return _packed(_bytes_of(x, operand.dtype.newbyteorder("="), xp), bits, xp)
         case encodings.UnpackBits(bits, dtype):
-            return _from_bytes(_unpacked(x, bits, dtype.itemsize, xp), dtype, xp)
+            values = _from_bytes(_unpacked(x, bits, dtype.itemsize, xp), dtype, xp)
+            spare = 8 * dtype.itemsize - bits
+            return values << spare >> spare if dtype.kind == "i" and spare > 0 else values
         case encodings.Sparsify(capacity):
             items = _on_host(_bytes_of(x, operand.dtype, xp))
             return xp.asarray(_sparse(items, operand.dims, capacity), device=device(x))
@@ -43,6 +47,11 @@ def run_encoding(step: Encoding, x: Array, operand: Group, xp: Any) -> Array:
             )
             return xp.reshape(_from_bytes(items, dtype, xp), dims)
     raise TypeError(f"unknown step {step}")
+
+
+def _extremes(x: Array) -> tuple[int, int]:
+    values = _on_host(x) if hasattr(x, "__dlpack__") else x
+    return int(values.min()), int(values.max())
 
 
 def _bytes_of(x: Array, dtype: DType, xp: Any) -> Array:
@@ -85,14 +94,19 @@ def _on_host(x: Array) -> Array:
 
 def _packed(rows: Array, bits: int, xp: Any) -> Array:
     digit = gcd(bits, 8)
-    digits = xp.reshape(_to_digits(rows, digit, xp), (rows.shape[0], rows.shape[1] * 8 // digit))
+    digits = _in_rows(_to_digits(rows, digit, xp), rows.shape[1] * 8 // digit, xp)
     return _from_digits(_with_columns(digits, bits // digit, xp), digit, xp)
 
 
 def _unpacked(x: Array, bits: int, itemsize: int, xp: Any) -> Array:
     digit = gcd(bits, 8)
-    digits = xp.reshape(_to_digits(x, digit, xp), (x.shape[0] * 8 // bits, bits // digit))
+    digits = _in_rows(_to_digits(x, digit, xp), bits // digit, xp)
     return _from_digits(_with_columns(digits, itemsize * 8 // digit, xp), digit, xp)
+
+
+def _in_rows(x: Array, width: int, xp: Any) -> Array:
+    """By way of one axis, since dask only merges or splits them."""
+    return xp.reshape(xp.reshape(x, (prod(x.shape),)), (prod(x.shape) // width, width))
 
 
 def _to_digits(x: Array, digit: int, xp: Any) -> Array:
@@ -100,7 +114,7 @@ def _to_digits(x: Array, digit: int, xp: Any) -> Array:
 
 
 def _from_digits(digits: Array, digit: int, xp: Any) -> Array:
-    rows = xp.reshape(digits, (prod(digits.shape) * digit // 8, 8 // digit))
+    rows = _in_rows(digits, 8 // digit, xp)
     packed = rows[:, 0]
     for column in range(1, rows.shape[1]):
         packed = packed | rows[:, column] << column * digit

@@ -10,6 +10,7 @@ from numpy import array, ascontiguousarray, concatenate, ndarray
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options
 from restride.dispatch.registry import adapter_for
 from restride.native.tuning import FEW_TINY_OPERANDS
+from restride.plans.axes import as_axis
 from restride.plans.casting import Casting
 from restride.plans.fill import Fill
 from restride.plans.joins import Block, Concat, Side, Stack
@@ -44,7 +45,7 @@ def _stack_request(axis: int, pad: Any, pad_to: Any, pad_side: Side) -> Stack:
 @traceable
 def concat(
     arrays: Iterable[Array],
-    axis: SupportsIndex | None = 0,
+    axis: SupportsIndex | str | None = 0,
     *,
     out: Array | None = None,
     dtype: Any = None,
@@ -70,18 +71,18 @@ def concat(
         elif len(arrays) <= FEW_TINY_OPERANDS and are_tiny(arrays):
             try:
                 # NumPy's result follows the operands' order.
-                return ascontiguousarray(concatenate(arrays, axis))
+                return ascontiguousarray(concatenate(arrays, axis))  # type: ignore[arg-type]
             except (TypeError, ValueError, OverflowError):
                 pass  # The request below words the error better.
 
-    request = _concat_request(None if axis is None else index(axis))
+    request = _concat_request(None if axis is None else as_axis(axis))
     return run(request, as_operands(arrays, "concat"), given, scale, offset)[0]
 
 
 @traceable
 def stack(
     arrays: Iterable[Array],
-    axis: SupportsIndex = 0,
+    axis: SupportsIndex | str = 0,
     *,
     pad: Any = None,
     pad_to: Any = None,
@@ -118,17 +119,17 @@ def stack(
                 stacked = array(arrays, order="C")
                 # `np.array` promotes a pair at a time, which can widen more than `np.stack` does.
                 if stacked.dtype == arrays[0].dtype:
-                    axes = permutation(MoveAxis, stacked.ndim, (0,), (index(axis),))
+                    axes = permutation(MoveAxis, stacked.ndim, (0,), (as_axis(axis),))
                     return stacked.transpose(axes).copy() if axis else stacked
             except (TypeError, ValueError, OverflowError):
                 pass  # The request below words the error better.
     return run(stack_request(axis, pad, pad_to, pad_side), tuple(arrays), given, scale, offset)[0]
 
 
-def stack_request(axis: SupportsIndex, pad: Any, pad_to: Any, pad_side: Side) -> Stack:
+def stack_request(axis: SupportsIndex | str, pad: Any, pad_to: Any, pad_side: Side) -> Stack:
     is_plain = pad is None or type(pad) is int
     make = _stack_request if is_plain else _stack_request.__wrapped__
-    return make(index(axis), pad, None if pad_to is None else _padded_sizes(pad_to), pad_side)
+    return make(as_axis(axis), pad, None if pad_to is None else _padded_sizes(pad_to), pad_side)
 
 
 def _padded_sizes(pad_to: Any) -> Any:

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from mmap import mmap
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from restride.dispatch.adapter import DEFAULTS, Array, Options, check_out
 from restride.dispatch.registry import adapter_for
-from restride.plans.operands import Group
+from restride.plans.operands import Group, Operands
 from restride.plans.plan import Planned
 from restride.plans.relayouts import Relayout, layout_of, packing_of
 from restride.public.calls import run, traceable
@@ -24,6 +27,7 @@ from restride.shapes import (
     parse_layout,
 )
 
+_BUFFERS = bytes, bytearray, memoryview, mmap
 Target: TypeAlias = "Layout | SparseLayout | BaseShape | str | Sequence[Target]"
 
 
@@ -50,7 +54,10 @@ def pack(x: Array, layout: Target, *, out: Any = None) -> Any:
 
 @traceable
 def unpack(buffer: Array, shape: BaseShape | str, *, out: Any = None) -> Any:
-    """The array, or nested tuples of arrays, whose image in the shape's layout is `buffer`."""
+    """The array, or nested tuples of arrays, whose image in the shape's layout is `buffer`.
+
+    That is a flat array, or `bytes` or their like.
+    """
     source = _read(shape)
     if (parts := _elements(source)) is not None:
         return _for_each(unpack, buffer, out, parts)
@@ -74,7 +81,24 @@ def plan_relayout(shape: Shape | str, target: Target) -> Plan:
 
 
 def _run(request: Relayout, x: Array, out: Array | None) -> Array:
+    if request.source is not None and isinstance(x, _BUFFERS):
+        x = _items_of(x, request.source)
     return run(request, (x,), DEFAULTS if out is None else Options((out,)))[0]
+
+
+def _items_of(buffer: Any, shape: Shape) -> Array:
+    """Plain bytes have no type of their own, so they take that of the shape's buffer."""
+    view, (wanted,) = memoryview(buffer), _buffer_of(shape)
+    if view.itemsize != 1 or not view.c_contiguous:
+        return buffer
+    if view.nbytes != wanted.nbytes:
+        raise ValueError(f"a buffer for {shape} has {wanted.nbytes} bytes, got {view.nbytes}")
+    return np.frombuffer(view, wanted.dtype)
+
+
+@lru_cache(maxsize=256)
+def _buffer_of(shape: Shape) -> Operands:
+    return packing_of(shape).outputs
 
 
 def _for_each(function: Callable[..., Any], arrays: Any, out: Any, *shapes: Sequence[Any]) -> Any:

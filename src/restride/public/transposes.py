@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from operator import index
 from typing import Any, Never, SupportsIndex
 
 from numpy import ndarray
@@ -11,7 +10,7 @@ from restride.dispatch.adapter import DEFAULTS, Array, Options
 from restride.dispatch.numpy_arrays import TINY_DTYPES
 from restride.dispatch.registry import adapter_for
 from restride.native.tuning import TINY_ITEMS
-from restride.plans.axes import AxesLike, as_axes
+from restride.plans.axes import NamedAxes, as_axis, as_named_axes
 from restride.plans.casting import Casting
 from restride.plans.orders import Order
 from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes, Transpose
@@ -32,7 +31,7 @@ def _transpose_request(*axes: Any) -> Transpose:
 @traceable
 def transpose(
     x: Array,
-    axes: AxesLike | None = None,
+    axes: NamedAxes | None = None,
     *torch_axes: Never,
     out: Array | None = None,
     dtype: Any = None,
@@ -45,8 +44,9 @@ def transpose(
     """Copy `x` with its axes permuted: axis i of the result is axis `axes[i]` of `x`.
 
     Args:
-        x: An array of NumPy, torch, JAX, dask or any array-API library, or an array-like.
-        axes: Every axis, once. The default reverses them.
+        x: An array of NumPy, torch, JAX, dask, xarray or any array-API library, a dataset of h5py
+            or zarr, or an array-like.
+        axes: Every axis, once, by number or with xarray by name. The default reverses them.
         out: Where to write the result. It must have the result's shape and dtype.
         dtype: Cast to this dtype, in the same pass.
         casting: NumPy's rule for which casts are allowed.
@@ -74,7 +74,7 @@ def transpose(
             x.size <= TINY_ITEMS and x.dtype in TINY_DTYPES and current_settings().engine == "auto"
         ):
             try:
-                return x.transpose(axes).copy()
+                return x.transpose(axes).copy()  # type: ignore[arg-type]
             except (TypeError, ValueError):
                 pass  # The request below words the error better.
     else:
@@ -93,8 +93,8 @@ permute_dims = transpose
 @traceable
 def swapaxes(
     x: Array,
-    a: SupportsIndex,
-    b: SupportsIndex,
+    a: SupportsIndex | str,
+    b: SupportsIndex | str,
     *,
     out: Array | None = None,
     dtype: Any = None,
@@ -105,14 +105,14 @@ def swapaxes(
 ) -> Array:
     """Copy `x` with two axes exchanged. The keywords are those of `transpose`."""
     given = options(one_out(out), dtype, casting, order)
-    return _reordered(x, given, scale, offset, SwapAxes, index(a), index(b))
+    return _reordered(x, given, scale, offset, SwapAxes, as_axis(a), as_axis(b))
 
 
 @traceable
 def moveaxis(
     x: Array,
-    source: AxesLike,
-    destination: AxesLike,
+    source: NamedAxes,
+    destination: NamedAxes,
     *,
     out: Array | None = None,
     dtype: Any = None,
@@ -123,7 +123,9 @@ def moveaxis(
 ) -> Array:
     """Copy `x` with some axes moved and the rest in order. See `transpose` for keywords."""
     given = options(one_out(out), dtype, casting, order)
-    return _reordered(x, given, scale, offset, MoveAxis, as_axes(source), as_axes(destination))
+    return _reordered(
+        x, given, scale, offset, MoveAxis, as_named_axes(source), as_named_axes(destination)
+    )
 
 
 @traceable

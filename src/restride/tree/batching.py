@@ -20,6 +20,7 @@ from restride.tree.structure import (
     IsLeaf,
     Structure,
     Tree,
+    check_alike,
     columns,
     flatten,
     leaves_of_out,
@@ -47,7 +48,7 @@ def stack(
 
     `is_leaf(node)` says which containers to take as arrays, such as lists of tokens.
     """
-    found, structure = columns(as_operands(trees, "stack"), is_leaf)
+    found, structure = columns(trees := as_operands(trees, "stack"), is_leaf)
     common = {"dtype": dtype, "casting": casting, "order": order, "scale": scale, "offset": offset}
     keywords = for_each_leaf(structure, pad=pad, pad_to=pad_to, pad_side=pad_side, **common)
 
@@ -61,7 +62,11 @@ def stack(
     ) -> Call:
         return Call(joins.stack_request(axis, pad, pad_to, pad_side), column, out, **rest)
 
-    return _each(joins.stack, call, found, (axis,), keywords, structure, out)
+    try:
+        return _each(joins.stack, call, found, (axis,), keywords, structure, out)
+    except (TypeError, ValueError):
+        check_alike(trees, is_leaf)
+        raise
 
 
 def concat(
@@ -77,7 +82,7 @@ def concat(
     offset: Any = None,
 ) -> Tree:
     """One tree whose every leaf concatenates that leaf of all the trees. See `stack`."""
-    found, structure = columns(as_operands(trees, "concat"), is_leaf)
+    found, structure = columns(trees := as_operands(trees, "concat"), is_leaf)
     keywords = for_each_leaf(
         structure, dtype=dtype, casting=casting, order=order, scale=scale, offset=offset
     )
@@ -85,7 +90,11 @@ def concat(
     def call(column: Arrays, out: Any, **rest: Any) -> Call:
         return Call(Concat(None if axis is None else index(axis)), column, out, **rest)
 
-    return _each(joins.concat, call, found, (axis,), keywords, structure, out)
+    try:
+        return _each(joins.concat, call, found, (axis,), keywords, structure, out)
+    except (TypeError, ValueError):
+        check_alike(trees, is_leaf)
+        raise
 
 
 def take(

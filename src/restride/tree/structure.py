@@ -1,9 +1,14 @@
 """Take trees apart with optree, and say where they disagree."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache
+from operator import countOf, itemgetter
 from typing import Any
 
-from restride.threads import NO_FORK, import_late
+from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
+from restride.dispatch.registry import adapter_for
+from restride.threads import import_late
 from restride.tree.nodes import INSIDE, NAMESPACE, adopt
 
 Tree = Any
@@ -11,36 +16,74 @@ Structure = Any
 """An `optree.PyTreeSpec`."""
 
 
+Column = tuple[Any, ...]
+_FEW_FIELDS = 4
+_MODES = ExitStack()
 IsLeaf = Callable[[Any], bool] | None
+
+
+@cache
+def _optree() -> Any:
+    """The mode belongs to our namespace alone, so it is entered once and never left."""
+    optree = import_late("optree")
+    _MODES.enter_context(optree.dict_insertion_ordered(True, namespace=NAMESPACE))
+    return optree
 
 
 def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
     """The leaves in the tree's own order. None is structure, and not a leaf."""
-    optree = import_late("optree")
     while True:
-        # The mode belongs to our namespace alone, and the lock keeps other threads from ending it.
-        with NO_FORK, optree.dict_insertion_ordered(True, namespace=NAMESPACE):
-            leaves, structure = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+        leaves, structure = _optree().tree_flatten(tree, is_leaf, namespace=NAMESPACE)
         if not any([adopt(kind) for kind in set(map(type, leaves))]):
             return leaves, structure
 
 
-def columns(
-    trees: Sequence[Tree], is_leaf: IsLeaf = None
-) -> tuple[list[tuple[Any, ...]], Structure]:
-    """For each leaf of the first tree, that leaf of every tree."""
-    _, structure = flatten(trees[0], is_leaf)
+def columns(trees: tuple[Tree, ...], is_leaf: IsLeaf = None) -> tuple[list[Column], Structure]:
+    """For each leaf of the first tree, what every tree has in that place."""
+    leaves, structure = flatten(trees[0], is_leaf)
     try:
-        found = list(zip(*map(structure.flatten_up_to, trees), strict=True))
-    except ValueError:
-        raise _mismatch(trees, structure, is_leaf) from None
-    # Where the first tree has a leaf, `flatten_up_to` lets another have a whole subtree.
-    for column in found:
-        if len(set(map(type, column))) > 1:
-            samples = dict(zip(map(type, column), column, strict=True)).values()
-            if not all(flatten(sample, is_leaf)[1].is_leaf() for sample in samples):
-                raise _mismatch(trees, structure, is_leaf)
+        found = _columns(trees, structure)
+    except (KeyError, ValueError):
+        check_alike(trees, is_leaf)
+        raise ValueError("the trees differ in structure") from None
+    # Where the first tree has an array, another's list would pass for one. Other joins fail.
+    risky = set(filter(_joins_lists, set(map(type, leaves))))
+    for column in found if risky else ():
+        if type(column[0]) in risky and countOf(map(type, column), type(column[0])) < len(column):
+            check_alike(trees, is_leaf)
+            break
     return found, structure
+
+
+def _joins_lists(kind: type) -> bool:
+    try:
+        return kind not in (int, float, bool) and adapter_for(kind).takes(NUMPY)
+    except TypeError:  # The join will refuse it again, and name the leaf.
+        return False
+
+
+def _columns(nodes: Column, structure: Structure) -> list[Column]:
+    """optree takes a tree at a time, which for the plainest nodes is several times slower."""
+    kind, count, keys = structure.type, len(nodes), structure.entries()
+    if (
+        kind not in (dict, tuple)
+        or not keys
+        or countOf(map(type, nodes), kind) < count
+        or countOf(map(len, nodes), len(keys)) < count
+    ):
+        return list(zip(*map(structure.flatten_up_to, nodes), strict=True))
+    if len(keys) <= _FEW_FIELDS:
+        fields = [tuple(map(itemgetter(key), nodes)) for key in keys]
+    else:
+        fields = list(zip(*map(itemgetter(*keys), nodes), strict=True))
+    if structure.is_one_level():
+        return fields
+    pairs = zip(fields, structure.children(), strict=True)
+    return [
+        leaf
+        for field, child in pairs
+        for leaf in ([field] if child.is_leaf() else _columns(field, child))
+    ]
 
 
 def leaves_of_out(out: Tree, structure: Structure) -> list[Any]:
@@ -69,14 +112,15 @@ def path_text(path: Sequence[Any]) -> str:
     return "tree" + "".join(f"[{key!r}]" for key in path if key is not INSIDE)
 
 
-def _mismatch(trees: Sequence[Tree], expected: Structure, is_leaf: IsLeaf) -> ValueError:
+def check_alike(trees: Sequence[Tree], is_leaf: IsLeaf) -> None:
+    """Raise if a tree differs from the first. It is slow, so it serves to explain an error."""
+    _, expected = flatten(trees[0], is_leaf)
     for number, tree in enumerate(trees):
         if difference := _first_difference(expected, flatten(tree, is_leaf)[1], ()):
             path, wanted, found = difference
-            return ValueError(
+            raise ValueError(
                 f"at {path_text(path)}: item {number} has {found}, but item 0 has {wanted}"
-            )
-    return ValueError("the trees differ in structure")
+            ) from None
 
 
 def _first_difference(

@@ -211,6 +211,9 @@ class Function:
     def constant(self, value: float, kind: Type = WORD) -> Value:
         return Value(self, self.raw(value, kind))
 
+    def constants(self, lanes: Sequence[int], kind: Type) -> Value:
+        return Value(self, ir.Constant(kind, lanes))
+
     def variable(self, initial: Number) -> Variable:
         return Variable(self, initial)
 

@@ -8,7 +8,7 @@ from restride.moves.symbols import size_class
 from restride.native.arrangement import Arrangement, Kernel, Nest, floor_power, in_rows
 from restride.native.codegen.conversions import Conversion, load_converted
 from restride.native.codegen.ir import Function, Value
-from restride.native.runtime.factors import Factors
+from restride.native.runtime.factors import ItemFactors
 from restride.native.runtime.frame import Frame, copy_bytes, copy_covering
 
 UNROLL = 4
@@ -39,15 +39,18 @@ def item_sizes(item: int) -> dict[str, Any]:
 def converted_items(k: Function, call: Value, *, conversion: Conversion, tabled: bool) -> None:
     """Cast into a destination whose spans are too short for vectors."""
     frame = Frame(k, call)
-    for source, destination in _each_item(k, frame, tabled, 1):
-        convert_item(frame, source, destination, conversion)
+    convert_items(frame, _each_item(k, frame, tabled, 1), conversion)
 
 
-def convert_item(frame: Frame, source: Value, destination: Value, conversion: Conversion) -> None:
+def convert_items(
+    frame: Frame, each: Iterator[tuple[Value, Value]], conversion: Conversion
+) -> None:
     k, factors = frame.k, None
     if conversion.working:
-        factors = Factors(k, frame.block.bindings, destination, conversion, 1).load(1)
-    k.store(load_converted(k, source, 1, conversion, factors), destination)
+        factors = ItemFactors(k, frame.block.bindings, frame.call.destination_step, conversion)
+    for source, destination in each:
+        found = factors.at(destination) if factors else None
+        k.store(load_converted(k, source, 1, conversion, found), destination)
 
 
 def _each_item(

@@ -8,7 +8,7 @@ from restride.native import tuning
 from restride.native.arrangement import Arrangement, Kernel, Nest, in_rows
 from restride.native.codegen.conversions import Conversion
 from restride.native.codegen.ir import WORD_BYTES, Function, Value, Words
-from restride.native.kernels.items import UNROLL, convert_item, copy_item, item_sizes
+from restride.native.kernels.items import UNROLL, convert_items, copy_item, item_sizes
 from restride.native.runtime.blocks import sides
 from restride.native.runtime.frame import Frame
 from restride.native.runtime.indices import Indices
@@ -44,8 +44,7 @@ def picks(k: Function, call: Value, *, grain: int, exact: bool, far: bool) -> No
 
 def converted_picks(k: Function, call: Value, *, conversion: Conversion, far: bool) -> None:
     frame = Frame(k, call)
-    for source, destination in _each_pick(k, frame, far, 1):
-        convert_item(frame, source, destination, conversion)
+    convert_items(frame, _each_pick(k, frame, far, 1), conversion)
 
 
 def _each_pick(k: Function, frame: Frame, far: bool, unroll: int) -> Iterator[tuple[Value, Value]]:

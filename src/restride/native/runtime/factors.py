@@ -55,3 +55,25 @@ class Factors:
     def advance(self) -> None:
         place = self._place.value + self._step * self._lanes
         self._place.value = self._k.select(place < self._period, place, place - self._period)
+
+
+class ItemFactors:
+    """Those of single items. Down a column of a table they are found only once."""
+
+    def __init__(self, k: Function, bindings: Value, step: Value, conversion: Conversion) -> None:
+        self._k, self._bindings, self._conversion = k, bindings, conversion
+        record = Record(BindingsRecord, bindings)
+        is_periodic = record.size == size_of(BindingsRecord)
+        stay = (record.axis_bytes == 0) | (
+            is_periodic & (step % k.maximum(record.axis_bytes, 1) == 0)
+        )
+        self._step, self._expected = k.select(stay, step, 0), k.variable(0)
+        zero = k.constant(0.0, vector(FLOATS[conversion.working], 1))
+        self._scale, self._offset = k.variable(zero), k.variable(zero)
+
+    def at(self, destination: Value) -> tuple[Value, Value]:
+        with self._k.when(destination != self._expected.value):
+            factors = Factors(self._k, self._bindings, destination, self._conversion, 1)
+            self._scale.value, self._offset.value = factors.load(1)
+        self._expected.value = destination + self._step
+        return self._scale.value, self._offset.value

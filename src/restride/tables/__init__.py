@@ -1,0 +1,1 @@
+"""Between the columns of a table and a row-major matrix."""
