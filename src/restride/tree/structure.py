@@ -1,14 +1,12 @@
 """Take trees apart with optree, and say where they disagree."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import cache
 from operator import countOf, itemgetter
 from typing import Any
 
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.dispatch.registry import adapter_for
-from restride.threads import import_late
+from restride.threads import NO_FORK, import_late
 from restride.tree.nodes import INSIDE, NAMESPACE, adopt
 
 Tree = Any
@@ -18,22 +16,16 @@ Structure = Any
 
 Column = tuple[Any, ...]
 _FEW_FIELDS = 4
-_MODES = ExitStack()
 IsLeaf = Callable[[Any], bool] | None
-
-
-@cache
-def _optree() -> Any:
-    """The mode belongs to our namespace alone, so it is entered once and never left."""
-    optree = import_late("optree")
-    _MODES.enter_context(optree.dict_insertion_ordered(True, namespace=NAMESPACE))
-    return optree
 
 
 def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
     """The leaves in the tree's own order. None is structure, and not a leaf."""
+    optree = import_late("optree")
     while True:
-        leaves, structure = _optree().tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+        # The mode belongs to our namespace alone, and the lock keeps other threads from ending it.
+        with NO_FORK, optree.dict_insertion_ordered(True, namespace=NAMESPACE):
+            leaves, structure = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
         if not any([adopt(kind) for kind in set(map(type, leaves))]):
             return leaves, structure
 
