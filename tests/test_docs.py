@@ -26,6 +26,8 @@ def examples():
 def test_examples(text, tmp_path, monkeypatch):
     for names in re.findall(r'hf_hub_download\("(.+?)", "(.+?)"\)', text):
         downloaded(*names)
+    for repository in re.findall(r'from_pretrained\("(.+?)"', text):
+        downloaded(repository, "config.json")
     monkeypatch.chdir(tmp_path)
     test = doctest.DocTestParser().get_doctest(re.sub(r"(?m)^```$", "", text), {}, "page", None, 0)
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
