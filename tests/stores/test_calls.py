@@ -197,3 +197,17 @@ def test_refusals(stored, tmp_path):
         closed = file.create_dataset("x", data=X)
     with pytest.raises(ValueError, match="closed"):
         rs.copy(closed)
+
+
+def test_a_file_object_and_a_name_can_be_one_file(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["x"] = numbered((9, 9))
+    with path.open("rb") as raw, h5py.File(raw) as first, h5py.File(path, "r+") as second:
+        with pytest.raises(ValueError, match="write to another array"):
+            rs.transpose(first["x"], out=second["x"])
+        with pytest.raises(ValueError, match="overlap each other"):
+            rs.tree.concat([[numbered((9, 9))] * 2], out=[second["x"]] * 2)
+
+
+def test_many_small_operands_fill_a_store(stored):
+    assert same_bytes(rs.stack(list(X), out=stored("gzip", np.zeros_like(X)))[...], X)

@@ -218,3 +218,57 @@ def test_a_new_folder_is_no_more_readable_than_its_input():
     assert {
         path.stat().st_mode & 0o077 for path in (Path("out.zarr"), *Path("out.zarr").rglob("*"))
     } == {0}
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_consolidated_group_learns_of_a_new_array_and_keeps_its_old_ones(version):
+    zarr.open_group("g.zarr", zarr_format=version).create_array("a", data=X)
+    zarr.consolidate_metadata("g.zarr")
+    rs.convert("in.npy", "g.zarr/b")
+    rs.convert("in.h5", "g.zarr", (2, 1, 0))
+    for name, text in ("a", "keeps a copy of the metadata"), ("a/t", "is an array"):
+        with pytest.raises(ValueError, match=text):
+            rs.convert("in.npy", "g.zarr", (2, 1, 0), dataset=name, overwrite=True)
+    group = zarr.open("g.zarr", mode="r")
+    assert all(
+        same_bytes(group[name][...], x) for name, x in {"a": X, "b": X, "scan/raw": X.T}.items()
+    )
+
+
+@pytest.mark.parametrize("name", ["far/scan/raw", "near/scan/raw", "tied", "axis", "tied/inner"])
+def test_no_dataset_is_written_through_a_link_or_cut_from_its_scales(name):
+    with h5py.File("links.h5", "w") as file:
+        file["far"], file["near"] = h5py.ExternalLink("in.h5", "/"), h5py.SoftLink("/far")
+        file["tied"], file["axis"] = X, np.arange(20)
+        file["axis"].make_scale()
+        file["tied"].dims[0].attach_scale(file["axis"])
+    before = contents()
+    with pytest.raises(ValueError, match="choose another name"):
+        rs.convert("in.npy", "links.h5", dataset=name, overwrite=True)
+    assert contents() == before
+
+
+def test_fills_long_attributes_and_axes_that_can_grow():
+    with h5py.File("a.h5", "w", libver="latest") as file:
+        file.create_dataset("x", data=X, maxshape=(None, 18, 14), fillvalue=-999).attrs["long"] = (
+            np.arange(20_000)
+        )
+    rs.convert("a.h5", "b.h5", (2, 1, 0), dtype="f4")
+    with h5py.File("b.h5") as file:
+        dataset = file["x"]
+        assert (dataset.maxshape, dataset.fillvalue, dataset.attrs["long"][-1]) == (
+            (14, 18, None),
+            -999,
+            19_999,
+        )
+
+
+@pytest.mark.filterwarnings("ignore:The data type")
+def test_big_endian_records_and_raw_files():
+    np.save("records.npy", np.array([(1, 2.0)], ">i4,>f4"))
+    rs.convert("records.npy", "records.zarr")
+    assert zarr.open("records.zarr")[...].tolist() == [(1, 2.0)]
+    X.astype(">i2").tofile("big.raw")
+    rs.convert("big.raw", "out.npy", shape=">s16[20,18,14]", dtype="=")
+    assert same_bytes(np.load("out.npy"), X)

@@ -139,3 +139,10 @@ def test_reading_and_writing_overlap():
     with rs.config(memory=50_000):
         blocked(Transpose(), [Meeting(x, (10, 10))], Meeting(x.T, (10, 10))).run(NUMPY.copy_block)
     assert reading.is_set()
+
+
+def test_a_flat_output_is_not_written_a_few_bytes_at_a_time():
+    frames = Recorded(np.broadcast_to(np.int16(0), (100, 1000, 1000)), (1, 1000, 1000))
+    with rs.config(memory="32MB"):
+        copy = blocked(Transpose(), [frames], Recorded(frames.array.T, None))
+    assert next(copy._blocks()).extents[-1] == 100

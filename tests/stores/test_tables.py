@@ -38,7 +38,7 @@ TABLES = {
 
 @pytest.fixture(autouse=True)
 def _low_bands():
-    with tuned(BAND=0, BAND_ROWS=256):
+    with tuned(BAND=0, BAND_ROWS=256, SHORT_CHUNK=200):
         yield
 
 
@@ -104,3 +104,21 @@ def test_the_way_back():
 def test_refusals(call, text):
     with pytest.raises((TypeError, ValueError), match=text):
         call()
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        pl.DataFrame(COLUMNS).schema,
+        pa.table(COLUMNS).schema,
+        TABLES["pandas, nullable"](COLUMNS).dtypes,
+    ],
+)
+def test_a_tables_own_schema_gives_the_dtypes(schema):
+    assert all(map(same_bytes, rs.unstack_columns(MATRIX, schema).values(), COLUMNS.values()))
+
+
+def test_a_short_frame_of_one_dtype_and_series_that_disagree():
+    assert same_bytes(rs.stack_columns(pd.DataFrame(MATRIX[:9]), scale=2), 2 * MATRIX[:9])
+    with pytest.raises(ValueError, match="indexes disagree"):
+        rs.stack_columns({"a": pd.Series([1, 2]), "b": pd.Series([1, 2], [1, 0])})

@@ -179,3 +179,21 @@ def test_out_may_hold_the_indices(engine):
         (np.array([1, 2, 0]), np.arange(3.0)), indices, out=(indices, np.zeros(3))
     )
     assert (indices.tolist(), second.tolist()) == ([0, 1, 2], [2, 0, 1])
+
+
+def test_padding_for_all_passes_over_labels():
+    samples = [{"ids": np.ones(n, int), "label": n} for n in (1, 2)]
+    for pad in 0, {"ids": 0}:
+        batch = rs.tree.stack(samples, pad=pad, pad_to=3, pad_side="left")
+        assert (batch["ids"].tolist(), batch["label"].tolist()) == ([[0, 0, 1], [0, 1, 1]], [1, 2])
+
+
+def test_a_registration_counts_however_late_it_comes():
+    @dataclass
+    class Late:
+        seen: object
+        size: int
+
+    assert rs.tree.stack([Late(1, 5)] * 2).size.tolist() == [5, 5]
+    jax.tree_util.register_dataclass(Late, ["seen"], ["size"])
+    assert rs.tree.stack([Late(1, 5)] * 2).size == 5

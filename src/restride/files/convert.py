@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from operator import add, index
 from pathlib import Path
@@ -17,6 +17,7 @@ from restride.files.outputs import Description, Output, check_storable
 from restride.moves.blocking import Box
 from restride.plans.axes import AxesLike, as_axes
 from restride.plans.casting import Casting
+from restride.plans.fill import Fill
 from restride.plans.operands import DType, Group
 from restride.plans.plan import Plan, Request
 from restride.plans.scaling import Scaling
@@ -66,7 +67,8 @@ def convert(
         casting: NumPy's rule for which casts are allowed. Unless it is "unsafe", a value that
             does not fit `dtype` is an error. Rounding to a float is not.
         scale: As for `transpose`, and `offset` too.
-        shape: That of a headerless source, such as "s16[30000,384]".
+        shape: That of a headerless source, such as "s16[30000,384]". A > before it means that
+            the items are big-endian.
         skip: The bytes before its items.
         dataset: The array's name in an HDF5 file or a zarr group, or a pair of names for the source
             and the destination.
@@ -145,12 +147,21 @@ def _carried_over(
         case _:
             description = description.permuted(None)
     if scaling or old.dtype.newbyteorder("=") != new.dtype.newbyteorder("="):
-        description = description._replace(fill=None)
+        description = description._replace(
+            fill=None if scaling else _cast(description.fill, new.dtype)
+        )
     if chunks is None:
         return description
     if len(sizes := as_axes(chunks, "chunks")) != len(new.dims) or min(sizes, default=1) < 1:
         raise ValueError(f"chunks must be a positive size for each axis of {new.dims}, got {sizes}")
     return description._replace(chunks=sizes, shards=None)
+
+
+def _cast(fill: Any, dtype: DType) -> Any:
+    """None if it does not fit."""
+    with suppress(ValueError):
+        return None if fill is None else Fill(fill).item(dtype)[()]
+    return None
 
 
 def _refuse_numbers_as_text(old: DType, new: DType) -> None:

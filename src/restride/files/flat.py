@@ -78,8 +78,14 @@ class FlatFile(Store):
 
 @contextmanager
 def open_raw(path: Path, text: Any, skip: int) -> Iterator[FlatFile]:
-    shape = as_array_shape(text)
-    layout = Strided.dense(Group.of(shape), strided_order(shape, "read it, and call unpack"))
+    is_big_endian = isinstance(text, str) and text.lstrip().startswith(">")
+    shape = as_array_shape(text.lstrip()[1:] if is_big_endian else text)
+    dtype = (
+        shape.element_type.dtype.newbyteorder(">") if is_big_endian else shape.element_type.dtype
+    )
+    layout = Strided.dense(
+        Group(shape.dims, dtype), strided_order(shape, "read it, and call unpack")
+    )
     if skip < 0:
         raise ValueError(f"skip counts the bytes of a header, so it cannot be {skip}")
     with FileIO(path) as file:

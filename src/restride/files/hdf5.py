@@ -21,7 +21,7 @@ _LABELS = "DIMENSION_LABELS"
 @contextmanager
 def open_hdf5(path: Path, name: str | None) -> Iterator[tuple[Hdf5Store, Description]]:
     h5py = import_extra("h5py", "hdf5")
-    with h5py.File(path, "r") as file:
+    with _opened(h5py, path) as file:
         # A link is found by its name, though a visit would pass it by.
         if not isinstance(name and file.get(name), h5py.Dataset):
             every: list[str] = []
@@ -36,6 +36,7 @@ def open_hdf5(path: Path, name: str | None) -> Iterator[tuple[Hdf5Store, Descrip
             name,
             dataset.chunks,
             names=labels if any(labels) else None,
+            unlimited=tuple([size is None for size in dataset.maxshape]),
             fill=dataset.fillvalue,
             is_compressed=dataset.compression is not None,
             gzip_level=dataset.compression_opts if dataset.compression == "gzip" else None,
@@ -53,7 +54,7 @@ def create_hdf5(output: Output) -> Iterator[Hdf5Store]:
     with ExitStack() as files:
         if adds := path.is_file() and h5py.is_hdf5(path):
             # While it is open, its lock keeps other processes from changing it.
-            _check_free(h5py, files.enter_context(h5py.File(path, "r")), name, output)
+            _check_free(h5py, files.enter_context(_opened(h5py, path)), name, output)
         naming = whole_or_absent(path, output.overwrite or adds, output.origin)
         temporary = output.naming.enter_context(naming)
         if adds:
@@ -69,16 +70,32 @@ def create_hdf5(output: Output) -> Iterator[Hdf5Store]:
         file.close()
 
 
+def _opened(h5py: Any, path: Path) -> Any:
+    try:
+        return h5py.File(path, "r")
+    except OSError as error:
+        raise OSError(f"HDF5 cannot open {path}: {error}") from None
+
+
 def _check_free(h5py: Any, file: Any, name: str, output: Output) -> None:
     if file.mode != "r":
         raise ValueError(f"{output.path} is open for writing; close it first")
-    for parent in map(str, Path(name.strip("/")).parents):
-        if isinstance(file.get(parent, getlink=True) if parent != "." else None, h5py.ExternalLink):
-            raise ValueError(f"{parent} in {output.path} lies in another file; name that file")
+    for parent in [parent.as_posix() for parent in Path(name.strip("/")).parents][-2::-1]:
+        if file.get(parent, getlink=True) is None:
+            break
+        group = file.get(parent)
+        if not isinstance(group, h5py.Group) or group.file.filename != file.filename:
+            raise ValueError(
+                f"{parent} is not a group that lies in {output.path}; choose another name"
+            )
     if name in file and not isinstance(file.get(name), h5py.Dataset):
         raise ValueError(f"{name} in {output.path} is not a dataset; pass dataset= as another name")
     if name in file and not output.overwrite:
         raise FileExistsError(f"{name} exists in {output.path}; pass overwrite=True to replace it")
+    if name in file and {"DIMENSION_LIST", "REFERENCE_LIST"} & set(file[name].attrs):
+        raise ValueError(
+            f"dimension scales tie {name} to others in {output.path}; choose another name"
+        )
 
 
 def _new_dataset(h5py: Any, file: Any, name: str, output: Output) -> Any:
@@ -88,7 +105,13 @@ def _new_dataset(h5py: Any, file: Any, name: str, output: Output) -> Any:
         if old.is_compressed:
             encoding = {"compression": "gzip" if old.gzip_level is None else old.gzip_level}
         encoding |= {"chunks": old.chunks and tuple(map(min, old.chunks, dims))}
+        if old.unlimited and any(old.unlimited):
+            encoding["maxshape"] = tuple(
+                [None if grows else n for n, grows in zip(dims, old.unlimited, strict=True)]
+            )
         encoding |= old.own.get("hdf5", {})
+    # It takes a newer kind of header, which has room for attributes beyond 64 KB.
+    encoding["track_order"] = bool(old.attributes)
     if name in file:
         del file[name]
     fill = old.fill if dtype.kind in "biufc" else None
@@ -107,7 +130,3 @@ def _put(h5py: Any, attributes: Any, name: str, value: Any) -> None:
         attributes[name] = json.dumps(value) if is_mixed else value
     except (TypeError, ValueError):
         attributes[name] = json.dumps(value)
-    except (OSError, RuntimeError) as error:
-        if "too large" not in str(error):
-            raise
-        raise ValueError("an attribute may take 64 KB") from None

@@ -19,6 +19,8 @@ class Description(NamedTuple):
     shards: Dims | None = None
     names: tuple[Any, ...] | None = None
     """Of the axes."""
+    unlimited: tuple[Any, ...] | None = None
+    """Which of the axes can grow."""
     fill: Any = None
     is_compressed: bool | None = None
     """None if its format has no such choice."""
@@ -29,11 +31,11 @@ class Description(NamedTuple):
 
     def permuted(self, axes: Dims | None) -> "Description":
         """None stands for a change of axes that is more than a permutation."""
-        chunks, shards, names = (
+        chunks, shards, names, unlimited = (
             tuple([sizes[axis] for axis in axes]) if sizes and axes else None
-            for sizes in (self.chunks, self.shards, self.names)
+            for sizes in (self.chunks, self.shards, self.names, self.unlimited)
         )
-        return self._replace(chunks=chunks, shards=shards, names=names)
+        return self._replace(chunks=chunks, shards=shards, names=names, unlimited=unlimited)
 
 
 class Output(NamedTuple):
@@ -63,6 +65,8 @@ class Output(NamedTuple):
 def check_storable(dtype: DType, kind: str) -> None:
     """A header can name only NumPy's own types. It would record bfloat16 as two raw bytes."""
     for name in dtype.names or ():
+        if dtype[name].subdtype and kind == ".zarr":
+            raise TypeError(f"zarr cannot hold the field {name!r}, which is an array; write .h5")
         check_storable(dtype[name].base, kind)
     if dtype.hasobject or (kind != "raw" and dtype.type.__module__ != "numpy"):
         raise TypeError(f"a {kind} file cannot hold {dtype} as plain items; choose another dtype")

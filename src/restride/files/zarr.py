@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -55,16 +57,22 @@ def _node(zarr: Any, path: Path) -> Any:
 def create_zarr(output: Output) -> Iterator[ZarrStore]:
     """With a dataset's name, the array lies in a group. Only what is missing of that is made."""
     zarr, old = import_extra("zarr", "zarr"), output.description
-    path, inside = output.path, Path(output.dataset.strip("/")).parts if output.dataset else ()
-    if ".." in inside:
-        raise ValueError(f"dataset={output.dataset!r} leads out of {path}; drop the ..")
+    path, inside = _place(zarr, output)
+    groups = list(
+        takewhile(
+            lambda x: isinstance(x, zarr.Group), map(partial(_node, zarr), path.resolve().parents)
+        )
+    )
     encoding: dict[str, Any] = dict(old.own.get("zarr", {}))
-    while inside and isinstance(group := _node(zarr, path), zarr.Group):
-        path, inside = path / inside[0], inside[1:]
-        if encoding.get("zarr_format", 3) != group.metadata.zarr_format:
-            encoding = {"zarr_format": group.metadata.zarr_format}
-    if path.is_dir() and any(path.iterdir()) and not isinstance(_node(zarr, path), zarr.Array):
-        raise ValueError(f"{path} holds more than one array; name another, or pass dataset=")
+    if groups and encoding.get("zarr_format", 3) != groups[0].metadata.zarr_format:
+        encoding = {"zarr_format": groups[0].metadata.zarr_format}
+    for group, folder in zip(groups, path.resolve().parents, strict=False):
+        if group.metadata.consolidated_metadata is not None:
+            if path.exists():  # No one step could change both the array and that copy.
+                raise ValueError(
+                    f"{folder} keeps a copy of the metadata of {path}; write to another name"
+                )
+            output.naming.push(partial(_consolidate, zarr, folder))
     version = encoding.setdefault("zarr_format", 3)
     if "compressors" not in encoding and old.is_compressed is False:
         encoding["compressors"] = None
@@ -78,7 +86,8 @@ def create_zarr(output: Output) -> Iterator[ZarrStore]:
         output.naming.enter_context(naming),
         name="/".join(inside) or None,
         shape=output.items.dims,
-        dtype=output.items.dtype,
+        # zarr would not record the byte order of a field.
+        dtype=dtype.newbyteorder("=") if (dtype := output.items.dtype).names else dtype,
         chunks=old.chunks or "auto",
         shards=old.shards if version == 3 else None,
         attributes=attributes,
@@ -87,6 +96,28 @@ def create_zarr(output: Output) -> Iterator[ZarrStore]:
         **({} if old.fill is None and "zarr" not in old.own else {"fill_value": old.fill}),
     )
     yield ZarrStore(array)
+
+
+def _place(zarr: Any, output: Output) -> tuple[Path, tuple[str, ...]]:
+    """The folder to make, and the array's path within it."""
+    path, name = output.path, output.dataset
+    if name is None and isinstance(_node(zarr, path), zarr.Group):
+        name = output.description.dataset
+    if ".." in (inside := Path(name.strip("/")).parts if name else ()):
+        raise ValueError(f"dataset={name!r} leads out of {path}; drop the ..")
+    while inside and isinstance(_node(zarr, path), zarr.Group):
+        path, inside = path / inside[0], inside[1:]
+    is_array = isinstance(_node(zarr, path), zarr.Array)
+    if is_array and inside:
+        raise ValueError(f"{path} is an array, and cannot hold another; write to another name")
+    if path.is_dir() and any(path.iterdir()) and not is_array:
+        raise ValueError(f"{path} holds more than one array; name another, or pass dataset=")
+    return path, inside
+
+
+def _consolidate(zarr: Any, folder: Path, error: object, *_: object) -> None:
+    if error is None:
+        zarr.consolidate_metadata(folder)
 
 
 def _as_json(value: Any) -> Any:

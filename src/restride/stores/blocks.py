@@ -76,11 +76,11 @@ def _extents(
     units = extents = tuple(map(min, destination.units or (1,) * len(dims), dims))
 
     def merit(grown: Dims) -> float:
-        """How much less it rereads, for how much larger it is."""
-        saved = now / _rereading(mapping, source, destination, grown)
+        """How much less it costs, for how much larger it is."""
+        saved = now / _cost(mapping, source, destination, grown)
         return log(saved) / log(prod(grown) / prod(extents)) if saved > 1.02 else 0
 
-    while (now := _rereading(mapping, source, destination, extents)) > 1.02:
+    while (now := _cost(mapping, source, destination, extents)) > 1.02:
         candidates = {grown: merit(grown) for grown in _grown(extents, units, dims, most)}
         if not any(candidates.values()):
             break
@@ -115,6 +115,18 @@ def _with_new_axis(order: Dims, new_axis: int | None) -> list[int]:
         if new_axis is None
         else [new_axis, *[axis + (axis >= new_axis) for axis in order]]
     )
+
+
+def _cost(mapping: Regrouping, source: Store, destination: Store, extents: Dims) -> float:
+    """Sparing a chunk a second reading must not cut the spans of a flat file to a few bytes."""
+    cost = _rereading(mapping, source, destination, extents)
+    if source.chunks and destination.is_on_disk and not destination.chunks:
+        span = destination.dtype.itemsize
+        for axis in reversed(destination.order):
+            span *= extents[axis]
+            if extents[axis] < destination.dims[axis]:
+                return cost + tuning.CALL_BYTES / span
+    return cost
 
 
 def _rereading(mapping: Regrouping, source: Store, destination: Store, extents: Dims) -> float:

@@ -1,6 +1,7 @@
 """Datasets of h5py."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,9 @@ class Hdf5Store(Store):
     def homes(self) -> list[Home]:
         dataset, h5py = self.dataset, import_late("h5py")
         name, address = dataset.file.filename, h5py.h5o.get_info(dataset.id).addr
+        # Of a file that Python opened, h5py knows only how it prints.
+        if not os.path.exists(name) and (found := re.search(r"name='(.*)'", name)):
+            name = found[1]
         if not os.path.exists(name):
             return [Home(name, address), Home(f"HDF5 file {dataset.id.fileno}", address)]
         homes = [Home(Path(name), address), Home(f"HDF5 file {dataset.id.fileno}", address)]

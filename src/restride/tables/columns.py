@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restride.dispatch.numpy_arrays import plain_array
+from restride.native import tuning
 from restride.plans.casting import is_number
 
 
 class Column:
-    """Its chunks are NumPy's views, but for those that have nulls or pack their bools into bits."""
+    """Its chunks are NumPy's views, unless they are short, have nulls or pack bools into bits."""
 
     def __init__(self, name: Any, values: Any) -> None:
         self.name, chunks = name, _chunks(values)
+        is_lazy = len(chunks) > 1 + sum(map(len, chunks)) // tuning.SHORT_CHUNK
+        chunks = [values.array if hasattr(values, "iloc") else values] if is_lazy else chunks
         nulls = [_has_nulls(chunk) for chunk in chunks]
         self.has_nulls, first = any(nulls), np.asarray(chunks[0][:0])
         self.dtype = first.dtype
@@ -25,7 +28,8 @@ class Column:
             raise TypeError(f"column {name!r} holds {found}, not numbers; drop it, or encode it")
         is_packed = self.dtype == bool and type(chunks[0]) is not np.ndarray
         self.chunks = [
-            x if is_packed or null else np.asarray(x) for x, null in zip(chunks, nulls, strict=True)
+            x if is_lazy or is_packed or null else np.asarray(x)
+            for x, null in zip(chunks, nulls, strict=True)
         ]
         self._starts = list(accumulate(map(len, chunks), initial=0))
 
@@ -60,6 +64,13 @@ def columns_of(table: Any) -> list[Column]:
             f"a {type(table).__name__} is not a table in memory; pass one of pandas, polars or "
             "Arrow, a record array or a dict of columns"
         )
+    indexes = (
+        [x.index for x in table.values() if hasattr(x, "iloc")]
+        if isinstance(table, Mapping)
+        else []
+    )
+    if not all([index.equals(indexes[0]) for index in indexes]):
+        raise ValueError("the columns' indexes disagree; align them first, as pd.DataFrame does")
     columns = [Column(*pair) for pair in pairs]
     if not columns:
         raise ValueError("the table has no columns")

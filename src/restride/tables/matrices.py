@@ -46,6 +46,18 @@ def stack_columns(
         table: One of pandas, polars or Arrow, a record array, or a dict of columns. Nulls become
             NaN, and are refused unless the result is a float. See `transpose` for the keywords.
     """
+    if hasattr(table, "iloc") and table.ndim == 2 and len(table) < tuning.SHORT_CHUNK:
+        kinds = set(table.dtypes)
+        if len(kinds) == 1 and all([isinstance(x, np.dtype) and is_number(x) for x in kinds]):
+            return copy(
+                table.to_numpy(),
+                out=out,
+                dtype=dtype,
+                casting=casting,
+                order=order,
+                scale=scale,
+                offset=offset,
+            )
     columns, (scaling, rule) = columns_of(table), scaling_of(scale, offset, casting)
     rows, dtypes = len(columns[0]), [column.dtype for column in columns]
     plan = Stack(1).numpy_plan(tuple([Group((rows,), each) for each in dtypes]), dtype, rule)
@@ -66,6 +78,8 @@ def stack_columns(
         return stack(views, 1, out=out, scale=scale, offset=offset, **keywords)
 
     check_order(order)
+    if out is not None and adapter_for(type(out)).is_store:
+        return copy(stack_columns(table, scale=scale, offset=offset, **keywords), out=out)
     if out is None:
         matrix = empty(result.dims, result.dtype, result.nbytes, (1, 0) if order == "F" else None)
     else:
@@ -100,12 +114,14 @@ def unstack_columns(matrix: Array, dtypes: Any, *, casting: Casting = "same_kind
     """The columns of a matrix, as NumPy arrays of a dtype each.
 
     Args:
-        dtypes: A dict or a pandas Series of them by name, which gives a dict; a sequence, which
+        dtypes: A dict of them by name or a table's schema, which gives a dict; a sequence, which
             gives a tuple; or a record dtype, which gives a record array. None keeps the matrix's.
         casting: Floats may become integers, but unless this is "unsafe", a value that does not fit
             its column is an error. Rounding to a float is not.
     """
     values, records = plain_array(matrix), None
+    if hasattr(dtypes, "types"):
+        dtypes = dict(zip(dtypes.names, dtypes.types, strict=True))
     named: list[tuple[Any, Any]]
     if isinstance(dtypes, np.dtype) and dtypes.names:
         records = np.zeros(values.shape[:1], dtypes)
@@ -119,7 +135,8 @@ def unstack_columns(matrix: Array, dtypes: Any, *, casting: Casting = "same_kind
     if len(dict(named)) < len(named):
         raise ValueError("two columns have one name; pass list(dtypes) to get a tuple")
     kinds = [
-        values.dtype if kind is None else common_dtype([values.dtype], kind) for _, kind in named
+        values.dtype if kind is None else common_dtype([values.dtype], _as_numpys(kind))
+        for _, kind in named
     ]
     for kind in {values.dtype, *kinds}:
         if not is_number(kind):
@@ -144,6 +161,15 @@ def unstack_columns(matrix: Array, dtypes: Any, *, casting: Casting = "same_kind
     return (
         dict(zip(dict(named), columns, strict=True)) if hasattr(dtypes, "items") else tuple(columns)
     )
+
+
+def _as_numpys(dtype: Any) -> Any:
+    """From a table's own schema."""
+    if hasattr(dtype, "to_pandas_dtype"):
+        return dtype.to_pandas_dtype()
+    if hasattr(dtype, "base_type"):
+        return str(dtype).lower().removesuffix("ean")
+    return getattr(dtype, "numpy_dtype", dtype)
 
 
 def _columns(values: Matrix, numbers: list[int], dtype: DType, names: list[Any] | None) -> Matrix:

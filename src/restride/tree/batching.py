@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from operator import index
 from typing import Any
 
+import numpy as np
+
 from restride.dispatch.adapter import Arrays
 from restride.dispatch.registry import adapter_for
 from restride.plans.gathers import Take
@@ -51,6 +53,10 @@ def stack(
     found, structure = columns(trees := as_operands(trees, "stack"), is_leaf)
     common = {"dtype": dtype, "casting": casting, "order": order, "scale": scale, "offset": offset}
     keywords = for_each_leaf(structure, pad=pad, pad_to=pad_to, pad_side=pad_side, **common)
+
+    for number, column in enumerate(found) if pad_to is not None else ():
+        if not np.ndim(column[0]):  # A label has no axis to pad.
+            keywords[number] = {**keywords[number], "pad_to": None}
 
     def call(
         column: Arrays,

@@ -37,9 +37,17 @@ def adopt(kind: type) -> bool:
     return True
 
 
-def _way(kind: type) -> tuple[Flatten, Unflatten] | None:
+def follow_late_registrations() -> None:
+    """A mapping or dataclass that a library has since been told of goes by that library's way."""
+    for kind in [kind for kind in list(ADOPTED) if has_inside(kind) and _registered_way(kind)]:
+        with NO_FORK:
+            if ADOPTED.pop(kind, None):
+                import_late("optree").unregister_pytree_node(kind, namespace=NAMESPACE)
+
+
+def _registered_way(kind: type) -> tuple[Flatten, Unflatten] | None:
     for key, entry in list(import_late("optree.registry")._NODETYPE_REGISTRY.items()):
-        if isinstance(key, tuple) and key[1] is kind:  # It is in another namespace.
+        if isinstance(key, tuple) and key[1] is kind and key[0] != NAMESPACE:
             return entry.flatten_func, entry.unflatten_func
     if "jax" in sys.modules and sys.modules["jax"].tree_util.is_tree_node(kind):
         return _flatten_with_jax, lambda structure, children: structure.unflatten(children)
@@ -47,6 +55,12 @@ def _way(kind: type) -> tuple[Flatten, Unflatten] | None:
         return partial(_flatten_with_torch, node), lambda context, parts: node.unflatten_fn(
             parts, context
         )
+    return None
+
+
+def _way(kind: type) -> tuple[Flatten, Unflatten] | None:
+    if way := _registered_way(kind):
+        return way
     if issubclass(kind, Mapping):
         return _flatten_mapping, lambda _, inside: _mapping(kind, *inside)
     if dataclasses.is_dataclass(kind):

@@ -27,6 +27,9 @@ def for_each_leaf(structure: Structure, **keywords: Any) -> list[Keywords]:
         for own, value in zip(every, _values(structure, name, given[name], ()), strict=True):
             if value is not None:
                 own[name] = value
+    for own in every if "pad" in following else ():
+        for name in {"pad_to", "pad_side"} - {*following} if "pad" not in own else ():
+            own.pop(name, None)  # One for all is for all that are padded.
     return every
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from restride import native
 from restride.dispatch.adapter import Array, Arrays, Options, check_out
 from restride.dispatch.registry import adapter_for, common_adapter
+from restride.dispatch.stores import check_stores_apart
 from restride.memory.overlap import check_apart
 from restride.plans.plan import Request
 from restride.plans.transposes import Copy
@@ -56,6 +57,7 @@ def write_all(calls: Sequence[Call], structure: Structure) -> None:
 
     ready = map_leaves(checked, list(zip(calls, tables, strict=True)), structure)
     check_apart([view for _, view in ready if view is not None])
+    check_stores_apart(tuple([call.out for call in calls]))
     for call, found in zip(calls, tables, strict=True):
         if found:
             call.run((call.out,))

@@ -7,7 +7,7 @@ from typing import Any
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.dispatch.registry import adapter_for
 from restride.threads import NO_FORK, import_late
-from restride.tree.nodes import INSIDE, NAMESPACE, adopt
+from restride.tree.nodes import INSIDE, NAMESPACE, adopt, follow_late_registrations
 
 Tree = Any
 Structure = Any
@@ -22,6 +22,7 @@ IsLeaf = Callable[[Any], bool] | None
 def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
     """The leaves in the tree's own order. None is structure, and not a leaf."""
     optree = import_late("optree")
+    follow_late_registrations()
     while True:
         # The mode belongs to our namespace alone, and the lock keeps other threads from ending it.
         with NO_FORK, optree.dict_insertion_ordered(True, namespace=NAMESPACE):
@@ -42,8 +43,9 @@ def columns(trees: tuple[Tree, ...], is_leaf: IsLeaf = None) -> tuple[list[Colum
     risky = set(filter(_joins_lists, set(map(type, leaves))))
     for column in found if risky else ():
         if type(column[0]) in risky and countOf(map(type, column), type(column[0])) < len(column):
-            check_alike(trees, is_leaf)
-            break
+            samples = dict(zip(map(type, column), column, strict=True)).values()
+            if not all([flatten(sample, is_leaf)[1].is_leaf() for sample in samples]):
+                check_alike(trees, is_leaf)
     return found, structure
 
 
