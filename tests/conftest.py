@@ -51,3 +51,9 @@ def isa(request, native_runs):
     with rs.config(engine="native", isa=request.param):
         yield request.param
     assert native_runs
+
+
+@pytest.fixture(autouse=True)
+def _tracing_at_once(monkeypatch):
+    """Tests make one call of a kind, and mean the route that all later ones would take."""
+    monkeypatch.setattr("restride.native.tuning.TRACE_FROM", 0)

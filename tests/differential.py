@@ -57,6 +57,8 @@ LARGE = {
     "FACTOR_PERIOD": 256,
     "FOLD_FROM": 0,
     "FOLD_FROM_EACH": 0,
+    "LONG_SPLIT": 0,
+    "COMPILE_FROM": 100_000,
     "PORTABLE_BLOCK": 4096,
     "PORTABLE_THREAD_FROM": 4096,
 }
@@ -365,7 +367,7 @@ OPERATIONS = [
 
 def main(count, first_seed=0, calls=1):
     configs = [{"engine": "native", "isa": isa} for isa in ["host", *runnable_isas()]]
-    configs.append({"engine": "array_api"})
+    configs += {"engine": "array_api"}, {"engine": "auto"}
     for seed in trange(first_seed, first_seed + count, disable=None):
         try:
             check_random_case(random.Random(seed), calls, **configs[seed % len(configs)])

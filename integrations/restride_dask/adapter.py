@@ -1,11 +1,14 @@
 """Requests on dask arrays. Dask rearranges the grid of chunks, and each chunk is copied once."""
 
+from functools import partial
 from typing import Any
 
 import dask.array as da
+import numpy as np
 from array_api_compat import array_namespace
 from dask.array.core import common_blockdim
 
+import restride as rs
 from restride.extension import (
     NUMPY,
     Adapter,
@@ -13,6 +16,7 @@ from restride.extension import (
     Arrays,
     AxisOrder,
     Concat,
+    Dims,
     DType,
     Group,
     Namespace,
@@ -92,12 +96,45 @@ class DaskAdapter(Adapter):
 
 
 class _Operations(Namespace):
+    """Chunks may be masked arrays, whose masks `broadcast_to` and `where` would drop."""
+
+    def reshape(self, parts: list[Array], old: Group, dims: Dims) -> list[Array]:
+        if all(dims):
+            return super().reshape(parts, old, dims)
+        return [da.empty(dims, dtype=x.dtype) for x in parts]
+
+    def repeated(self, x: Array, axis: int, times: int) -> Array:
+        return da.take(x, np.tile(np.arange(x.shape[axis]), times), axis)
+
+    def scaled(self, x: Array, scaling: Scaling, working: DType, dtype: DType) -> Array:
+        names = [name for name, factor in scaling._asdict().items() if factor is not None]
+        factors = [_as_dask(getattr(scaling, name)) for name in names]
+        return da.core.elemwise(
+            partial(_scaled_chunk, working, dtype, names), x, *factors, dtype=dtype
+        )
+
+    def where(self, condition: Array, x: Array, y: Array) -> Array:
+        return da.core.elemwise(_where, condition, x, y, dtype=y.dtype)
+
     def gather(self, parts: list[Array], old: Group, axis: int, count: int, indices: Any) -> Any:
         flat, length = indices.reshape(count), old.dims[axis]
         if isinstance(flat, da.Array):
             # dask itself would skip an index that is out of range.
             return [da.take(parts[0], flat.map_blocks(_checked, length, dtype="i8"), axis)]
         return [da.take(parts[0], _checked(flat, length), axis)]
+
+
+def _scaled_chunk(
+    working: DType, dtype: DType, names: list[str], x: Array, *factors: Array
+) -> Array:
+    with rs.config(threads=1):
+        if Namespace().working_dtype(x.dtype, dtype) != working:
+            x = x.astype(working)
+        return rs.copy(x, dtype=dtype, **dict(zip(names, factors, strict=True)))
+
+
+def _where(condition: Array, x: Array, y: Array) -> Array:
+    return (np.ma.where if np.ma.isMaskedArray(x) else np.where)(np.ma.getdata(condition), x, y)
 
 
 def _checked(indices: Array, length: int) -> Array:

@@ -80,10 +80,7 @@ class JaxAdapter(ArrayApiAdapter):
         if type(request) is Take:
             indices, are_checked = request.indices, _check_if_known(request, arrays[0])
             request, _ = request.unsized
-        if scaling is not None:
-            scaling = Scaling(
-                *[np.asarray(x) if isinstance(x, list | tuple) else x for x in scaling]
-            )
+        scaling = scaling and Scaling(*map(_as_factor, scaling))
         dtype = (
             options.dtype
             if options.out is None or options.dtype is None
@@ -164,6 +161,16 @@ def _jitted_with_values(
         return Adapter.apply_scaled(ADAPTER, whole, arrays, Options(None, dtype, casting), scaling)
 
     return jax.jit(restride, inline=True)
+
+
+def _as_factor(value: Any) -> Any:
+    """Without x64, JAX would wrap an integer around before it became a float."""
+    if value is None or isinstance(value, float | jax.Array):
+        return value
+    if any(isinstance(part, jax.Array) for part in jax.tree.leaves(value)):
+        return jnp.asarray(value)
+    array = np.asarray(value)
+    return array.astype(float if array.dtype.kind in "biu" else array.dtype.newbyteorder("="))
 
 
 def _check_if_known(request: Take, x: Array) -> bool:

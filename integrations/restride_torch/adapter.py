@@ -9,11 +9,13 @@ from torch import Tensor
 
 from restride.extension import (
     DEFAULTS,
+    SYMBOLIC_SIZES,
     Array,
     Arrays,
     AxisOrder,
     Concat,
     Copy,
+    Group,
     MoveAxis,
     Namespace,
     Options,
@@ -32,9 +34,10 @@ from restride.extension import (
     wrap_axis,
 )
 from restride_torch import operations, ops, outputs, shortcuts
+from restride_torch.dtypes import numpy_dtype
 from restride_torch.gradients import has_adjoint, needs_gradients, recorded
 from restride_torch.memory import PLAIN_TYPES, TensorMemory, Tensors, as_array, is_plain
-from restride_torch.private import TRACER_TYPES, is_transforming, is_watched
+from restride_torch.private import TRACER_TYPES, is_transforming, is_watched, stack
 
 
 class TorchAdapter(TensorMemory):
@@ -131,17 +134,28 @@ class TorchAdapter(TensorMemory):
     def check_source(self, x: Array) -> None:
         outputs.check_writable((), (x,))
 
+    def factor_of(self, value: Any) -> Group:
+        return super().factor_of(1.0 if isinstance(value, torch.SymInt | torch.SymFloat) else value)
+
     def executor(self, arrays: Arrays) -> Namespace:
         return operations.Operations()
 
     def to_numpy(self, array: Array, name: str) -> Any:
         # The user's own tensor could no longer be resized, were NumPy to see its memory.
+        if is_transforming():
+            return np.array(array.tolist(), numpy_dtype(array.dtype))
         return array.detach().to("cpu", copy=True).numpy()
 
     def as_indices(self, indices: Any) -> Array:
+        if isinstance(indices, torch.SymInt):
+            return torch.full((), indices)  # type: ignore[call-overload]
+        if isinstance(indices, list | tuple) and torch.SymInt in map(type, indices):
+            return stack([torch.full((), index) for index in indices])
         if not isinstance(indices, Tensor) or indices.dtype is torch.uint64:
             values = adapter_for(type(indices)).to_numpy(indices, "indices")
-            return torch.from_numpy(np.require(int64_indices(values), requirements="W"))
+            dense = int64_indices(values)
+            is_usable = dense.flags.writeable and min(dense.strides, default=0) >= 0
+            return torch.from_numpy(dense if is_usable else dense.copy())
         if indices.dtype is not torch.int64:
             if indices.dtype is torch.bool or indices.is_floating_point() or indices.is_complex():
                 refuse_indices(indices.dtype)
@@ -194,4 +208,5 @@ def _is_skipped(x: Tensor) -> bool:
     return x.ndim == 1 and x.shape[0] == 0
 
 
+SYMBOLIC_SIZES.add(torch.SymInt)
 ADAPTER = TorchAdapter()

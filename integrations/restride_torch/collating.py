@@ -56,6 +56,8 @@ class Collate:
     memory_format: Any = None
 
     def __post_init__(self) -> None:
+        if self.pad is None and not (self.pad_to is self.pad_side is None):
+            raise TypeError("pad_to= and pad_side= need a value to fill with; pass pad=0")
         prepare_workers()
 
     def __call__(self, batch: Sequence[Any]) -> Any:
@@ -74,7 +76,9 @@ def _collated(samples: tuple[Any, ...], options: dict[str, Any]) -> Any:
     pads = "pad" in options
 
     def is_leaf(node: Any) -> bool:
-        return (pads and _is_numbers(node)) or _is_own_dict(node) or private.has_collator(node)
+        # A sample that is itself a list of lists has them as its fields.
+        is_array = pads and _is_numbers(node) and (node is not samples[0] or np.ndim(node[:1]) < 2)
+        return is_array or _is_own_dict(node) or private.has_collator(node)
 
     try:
         found, structure = trees.columns(samples, is_leaf)
@@ -84,19 +88,21 @@ def _collated(samples: tuple[Any, ...], options: dict[str, Any]) -> Any:
         return default_collate(list(samples))  # It takes only the keys of the first.
     pairs = list(zip(found, trees.for_each_leaf(structure, **options), strict=True))
     results = trees.map_leaves(lambda pair: _field(*pair), pairs, structure)
-    for number, column in enumerate(found):
+    paths = structure.accessors() if any([isinstance(x[0], str | bytes) for x in found]) else ()
+    for number, (path, column) in enumerate(zip(paths, found, strict=False)):
         # torch leaves text as it finds it, which in a sequence is a tuple.
-        if isinstance(column[0], str | bytes) and (path := structure.accessors()[number]):
+        if isinstance(column[0], str | bytes) and path:
             results[number] = column if issubclass(path[-1].type, Sequence) else list(column)
     return structure.traverse(results, lambda node: list(node) if type(node) is tuple else node)
 
 
-def _is_numbers(node: Any) -> bool:
-    """A list of numbers, or of such lists."""
-    return type(node) is list and (
-        not node
-        or _is_numbers(node[0])
-        or all(isinstance(x, _NUMBERS) for x in (node[0], node[-1]))
+def _is_numbers(node: Any, kinds: tuple[type, ...] = (list,)) -> bool:
+    """A list of numbers, or of lists or tuples of them."""
+    if type(node) not in kinds:
+        return False
+    ends = node[:1] + node[-1:]
+    return all([isinstance(x, _NUMBERS) for x in ends]) or all(
+        [_is_numbers(x, (list, tuple)) for x in ends]
     )
 
 
@@ -111,22 +117,37 @@ def _field(column: tuple[Any, ...], options: dict[str, Any]) -> Any:
         for key, value in _collated(tuple(map(dict, column)), options).items():
             batch[key] = value
         return batch
-    is_numeric = (
-        isinstance(first, (Tensor, *_NUMBERS))
-        or ("pad" in options and type(first) is list)
-        or (isinstance(first, np.ndarray) and dtypes.has_torch_dtype(first.dtype))
-    )
+    if "pad" in options and type(first) is list:
+        column = _with_one_rank(column)
+        is_numeric = all([_is_numbers(x) for x in column if type(x) is list])
+    elif isinstance(first, Tensor | np.ndarray | np.generic):
+        is_numeric = isinstance(first, Tensor) or dtypes.has_torch_dtype(first.dtype)
+    else:
+        is_numeric = isinstance(first, _NUMBERS) or hasattr(first, "__array_interface__")
     if is_numeric and options:
-        return _stacked(column, **options)
-    if (
-        isinstance(first, np.ndarray | Tensor)
-        and is_numeric
-        and not private.has_own_collator(first)
-        and _suits_kernels(column)
-    ):
+        try:
+            return _stacked(column, **options)
+        except TypeError as error:
+            advice = "pass casting='unsafe' to allow it", "pass scale=1 too, to round and saturate"
+            raise TypeError(str(error).replace(*advice)) from None
+    is_array = is_numeric and isinstance(first, np.ndarray | Tensor)
+    if is_array and not private.has_own_collator(first) and _suits_kernels(column):
         with suppress(TypeError, ValueError):  # torch has the last word, and words the error.
             return _stacked(column)
+    if not is_numeric and "pad" in options and type(first) is list:
+        return list(column)
     return default_collate(list(column))
+
+
+def _with_one_rank(lists: tuple[Any, ...]) -> tuple[Any, ...]:
+    """An empty list does not say what it would have held, such as boxes of four numbers."""
+    if (
+        all(map(len, lists))
+        or not (model := next((x[:1] for x in lists if len(x)), None))
+        or not _is_numbers(model)
+    ):
+        return lists
+    return tuple([x if len(x) else np.asarray(model)[:0] for x in lists])
 
 
 def _suits_kernels(column: tuple[Any, ...]) -> bool:
@@ -177,12 +198,16 @@ def _tensors(column: tuple[Any, ...]) -> tuple[Tensor, ...]:
 
 def _promoted(column: tuple[Any, ...]) -> torch.dtype | None:
     """As torch would promote the arrays, had it read them. It has only one byte order."""
-    kinds = {x.dtype for x in column if isinstance(x, np.ndarray)}
+    if not any([isinstance(x, np.ndarray) for x in column]):
+        return None
+    kinds = {np.asarray(x).dtype for x in column if type(x) is not list or x}
     own = [dtypes.torch_dtype(kind.newbyteorder("=")) for kind in kinds]
-    return dtypes.result_dtype(own, None) if own else None
+    return dtypes.result_dtype(own, None)
 
 
 class _Sharing(TorchAdapter):
+    expects_repeats = True
+
     def empty(
         self, dims: Dims, dtype: torch.dtype, nbytes: int, axes: Dims | None = None
     ) -> Tensor:
@@ -191,6 +216,8 @@ class _Sharing(TorchAdapter):
 
 class _IntoTensors(NumPyAdapter):
     """Its results are views of new tensors."""
+
+    expects_repeats = True
 
     def empty(self, dims: Dims, dtype: DType, nbytes: int, axes: Dims | None = None) -> Any:
         x = _for_batches().empty(dims, dtypes.torch_dtype(dtype), nbytes, axes)

@@ -15,7 +15,7 @@ from torch import Tensor
 from restride.extension import TRACEABLE
 from restride_torch.private import never_compile
 
-_LITERALS = Tensor, int, float, str, torch.SymInt, torch.dtype, type(None)
+_LITERALS = Tensor, int, float, str, torch.SymInt, torch.SymFloat, torch.dtype, type(None)
 _PICKLED = "pickled by restride"
 
 # After a graph break the functions themselves are called, and dynamo would try their Python.
@@ -52,6 +52,8 @@ def _for_graph(value: Any) -> Any:
         return torch.from_numpy(value)
     if isinstance(value, tuple):
         return tuple([_for_graph(item) for item in value])
+    if isinstance(value, dict):
+        return {key: _for_graph(item) for key, item in value.items()}
     if isinstance(value, list | range | GeneratorType):
         return [_for_graph(item) for item in value]
     return _pickled(value)

@@ -84,6 +84,10 @@ class TensorMemory(PlainAdapter):
     def are_tiny(self, arrays: Arrays) -> bool:
         return sum(map(Tensor.numel, arrays)) <= tuning.TINY_ITEMS
 
+    def prefers_own(self, arrays: Arrays) -> bool:
+        is_small = len(arrays) * arrays[0].nbytes <= tuning.FOLD_FROM
+        return is_small and arrays[0].dtype not in types.NOT_FOR_TORCH
+
     def promoted(self, request: Request, dtypes: Any, dtype: Any, out: Any) -> Any:
         if dtype is None and (len(dtypes) == 1 or not request.promotes):
             return dtypes[0]

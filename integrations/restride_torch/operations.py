@@ -47,11 +47,11 @@ class Operations(Namespace):
         wrapped = torch.where(indices < 0, indices + length, indices)
         return [x.index_select(axis, wrapped.to(x.device))]
 
-    def like(self, value: Any, model: Tensor) -> Tensor:
+    def like(self, value: Any, model: Tensor) -> Any:
         if isinstance(value, Tensor):
             return value.to(model)
-        if isinstance(value, int | float | complex | torch.SymFloat | torch.SymInt):
-            return model.new_full((), value)  # type: ignore[arg-type]
+        if isinstance(value, float | complex | torch.SymFloat | torch.SymInt):
+            return value
         return torch.tensor(np.array(value, dtypes.numpy_dtype(model.dtype)), device=model.device)
 
     def finish(self, result: Tensor, is_new: bool) -> Tensor:

@@ -11,7 +11,7 @@ from restride.bench import table
 from restride.bench.cases import Case
 from restride.bench.contenders import INTERFACES, installed_peers
 from restride.bench.groups import GROUPS
-from restride.bench.measure import measure, measure_job
+from restride.bench.measure import measure, measure_job, measure_once
 from tests.bench.random_cases import OPS, random_cases
 
 
@@ -32,6 +32,7 @@ def parse_arguments():
     add("--engine", default="auto")
     add("--isa", default="host")
     add("--aligned-out", action="store_true", help="start out= on a cache line, unlike NumPy")
+    add("--once", action="store_true", help="time only the first call, beside the first peer")
     add("--rounds", type=int, default=3)
     add("--save", type=Path, help="write the measurements to this JSON file")
     return parser.parse_args()
@@ -73,6 +74,8 @@ def main():
             shown = tqdm(cases, name, leave=False, disable=None)
             if name in GROUPS:
                 results = [measure_job(job, interface, peers, arguments.calls) for job in shown]
+            elif arguments.once:
+                results = [m for case in shown if (m := measure_once(case, interface, peers[0]))]
             else:
                 results = [
                     m for case in shown if (m := measure(case, interface, peers, **settings))

@@ -160,3 +160,19 @@ def test_unknown_sizes(operands):
 def test_refusals(call, error, message, operands):
     with pytest.raises(error, match=message):
         call(operands[0])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: rs.tile(x, 2),
+        lambda x: rs.pad(x, 2, "edge"),
+        lambda x: rs.flip(x, dtype="u1", scale=2),
+        lambda x: rs.pad(x, 1, scale=[1, 2, 3, 4, 5]),
+        lambda x: rs.repeat(x, 0),
+        lambda x: rs.take(x, np.zeros((0, 2), int)),
+    ],
+)
+def test_masked_chunks_and_empty_results(call):
+    x = np.ma.array([1.0, 2, 3], mask=[0, 0, 1])
+    assert call(da.from_array(x, 2)).compute().tolist() == call(x).tolist()

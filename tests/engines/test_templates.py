@@ -18,6 +18,7 @@ from restride.native import engine, program
 from restride.native.layouts import Reader, table_of
 from tests.differential import tuned
 from tests.memory import numbered, same_bytes
+from tests.processes import run_python
 
 STEPS = [
     operator.add,
@@ -146,3 +147,18 @@ def test_a_plan_for_unlike_operands_checks_and_explains_them(native_runs):
     assert "each further group" in plan.explain(arrays)
     with pytest.raises(ValueError, match="build a new plan"):
         plan(arrays[::-1])
+
+
+def test_a_kind_gets_a_template_and_new_code_only_once_it_recurs():
+    run_python("""
+        import numpy as np, restride as rs
+        from restride.dispatch import prepared
+        from restride.native.codegen import compiler
+        def made(): return prepared._template_bytes, len(compiler._addresses)
+        x = np.arange(2_000_000, dtype="u2").reshape(1000, 2000)
+        rs.copy(x)
+        before = made()
+        assert (rs.transpose(x) == x.T).all() and made() == before
+        assert (rs.transpose(x[1:]) == x[1:].T).all()
+        assert made()[0] > before[0] and made()[1] > before[1]
+    """)

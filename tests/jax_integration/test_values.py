@@ -62,3 +62,9 @@ def test_counts_must_be_known_while_tracing():
     with pytest.raises(TypeError, match="pass a list or a NumPy array"):
         jax.jit(rs.repeat)(x, jnp.array([1, 0, 2]))
     assert_same(jax.jit(lambda x: rs.repeat(x, [1, 0, 2]))(x), x[np.array([0, 2, 2])])
+
+
+@pytest.mark.parametrize("scale", [2**32, np.int64(2**32), [2**32], np.array(2**32, ">f4")])
+def test_factors_become_floats_before_jax_narrows_them(scale):
+    assert rs.copy(jnp.ones(1), scale=scale).tolist() == [2**32]
+    assert jax.jit(lambda s: rs.copy(jnp.ones(2), scale=[s, 1]))(3.0).tolist() == [3, 1]

@@ -94,3 +94,13 @@ def test_spans_are_long_on_both_sides(dims):
     extents, *_ = blocking_for(regrouping_of(Copy().plan((items,))), [source], destination, 0, 1)
     assert 1 << 24 < np.prod(extents) <= 1 << 25
     assert min(spans(side, extents)[1] for side in sides) >= 8192
+
+
+def test_patterns_and_factors_go_in_blocks_too(mapped, tmp_path, copied_blocks):
+    out, scale = (
+        np.memmap(tmp_path / "out", "f4", "w+", shape=(53, 47 * 61)),
+        np.arange(53)[:, None],
+    )
+    rs.rearrange(mapped, "a b c -> c (b a)", out=out, dtype="f4", scale=scale)
+    assert np.array_equal(out, VALUES.T.reshape(53, -1) * scale)
+    assert len(copied_blocks) > 10

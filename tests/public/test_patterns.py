@@ -95,6 +95,10 @@ def test_an_axis_cannot_share_its_name_with_a_factor():
     assert rs.rearrange(X[0, 0], "(h s) w -> h w s", h=3, s=2).shape == (3, 10, 2)
 
 
+def test_an_axis_may_be_named_like_an_argument_of_einops():
+    assert rs.rearrange(X[0, 0], "(h tensor) w -> h w tensor", tensor=2).shape == (3, 10, 2)
+
+
 def test_a_list_must_hold_one_shape():
     with pytest.raises(ValueError, match=r"\(6, 10\) and \(5, 10\); stack them first"):
         rs.rearrange([X[0, 0], X[0, 0, 1:]], "b h w -> h w b")

@@ -180,3 +180,40 @@ def test_workers_write_shared_memory_and_compile_only_in_the_first_epoch():
         assert (second[0] == 2).all() and first[1] and second[1]
         assert 0 < first[2] <= 4 and second[2] == 0, (first[2], second[2])
     """)
+
+
+def test_lists_as_real_samples_have_them():
+    samples = [
+        {"ids": np.int16([1]), "boxes": [], "spans": [(0, 1)], "words": [], "label": 1},
+        {
+            "ids": [50_000, 2],
+            "boxes": [[1, 2]],
+            "spans": [(0, 1), (2, 3)],
+            "words": ["a"],
+            "label": 0,
+        },
+    ]
+    batch = Collate(pad=0)(samples)
+    assert batch.pop("words") == [[], ["a"]]
+    assert {key: x.tolist() for key, x in batch.items()} == {
+        "ids": [[1, 0], [50_000, 2]],
+        "boxes": [[[0, 0]], [[1, 2]]],
+        "spans": [[[0, 1], [0, 0]], [[0, 1], [2, 3]]],
+        "label": [1, 0],
+    }
+    ids, mask, label = Collate(pad=(0, 0, None), pad_side="left")(
+        [[[5], [1], 7], [[5, 6], [1, 1], 8]]
+    )
+    assert (ids.tolist(), mask.tolist(), label.tolist()) == (
+        [[0, 5], [5, 6]],
+        [[0, 1], [1, 1]],
+        [7, 8],
+    )
+
+
+def test_advice():
+    with pytest.raises(TypeError, match="pass pad=0"):
+        Collate(pad_to=4)
+    with pytest.raises(TypeError, match="pass scale=1 too"):
+        Collate(dtype=torch.int64)([np.ones(2)])
+    assert Collate(dtype=torch.int64, scale=1)([np.ones(2)]).tolist() == [[1, 1]]

@@ -112,3 +112,37 @@ def test_small_rows_are_left_to_torch(native_runs):
     assert torch.equal(rs.take(x, torch.tensor([3, 1]), 0), x[[3, 1]])
     assert not native_runs
     assert torch.equal(rs.take(x, torch.tensor([3, -1]), 0), x[[3, -1]])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, n: rs.flip(x, scale=n / 2, offset=n),
+        lambda x, n: rs.roll(x, n, 1),
+        lambda x, n: rs.repeat(x, n, 0),
+        lambda x, n: rs.take(x, [n, 0], 1),
+        lambda x, n: rs.pad(x, {1: (n, 1)}, "reflect"),
+    ],
+)
+def test_numbers_that_change_from_call_to_call_share_a_graph(call):
+    counter, x = CompileCounterWithBackend("aot_eager"), torch.randn(3, 30)
+    compiled = torch.compile(call, fullgraph=True, backend=counter)
+    for n in range(2, 14):
+        assert torch.equal(compiled(x, n), call(x, n))
+    assert counter.frame_count <= 3
+
+
+def test_a_pad_is_exported_for_any_length():
+    class Padding(torch.nn.Module):
+        def forward(self, x):
+            return rs.pad(x, 1, "reflect")
+
+    shapes = ({0: torch.export.Dim("n", min=3, max=1000)},)
+    program = torch.export.export(Padding(), (torch.ones(9),), dynamic_shapes=shapes).module()
+    assert program(torch.arange(3.0)).tolist() == [1, 0, 1, 2, 1]
+
+
+def test_counts_under_func_and_indices_that_torch_cannot_view():
+    gradient = torch.func.grad(lambda x: rs.repeat(x, torch.tensor([1, 0, 2])).sum())
+    assert gradient(torch.ones(3)).tolist() == [1, 0, 2]
+    assert rs.take(torch.arange(3), np.array([2])[::-1]).tolist() == [2]

@@ -11,6 +11,7 @@ from random import Random
 from statistics import median
 from time import perf_counter, sleep
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -88,6 +89,32 @@ def measure(
         times.get("out"),
         min((times[name] for name in copies), default=None),
     )
+
+
+def measure_once(case: Case, interface: str, peer: str) -> Measurement | None:
+    """The time of a first call, beside the peer's first. Each meets a copy of its own."""
+    calls = {
+        "ours": our_call(interface, case, case.inputs()),
+        peer: peer_call(peer, case, case.inputs()),
+    }
+    times, results = {}, []
+    # Whoever goes second may find the other's memory, so they take turns at that.
+    for name in sorted(calls, reverse=bool(crc32(case.name.encode()) % 2)):
+        if (call := calls[name]) is None:
+            return None
+        start = perf_counter()
+        result = call()
+        times[name] = perf_counter() - start
+        results.append(
+            [
+                (part.size, crc32(part.data))
+                for part in map(np.ascontiguousarray, result_bytes(result))
+            ]
+        )
+        del result
+    if results[0] != results[1]:
+        raise AssertionError(f"the results differ for {case}")
+    return Measurement(case.name, sum([size for size, _ in results[0]]), times.pop("ours"), times)
 
 
 def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60) -> Measurement:

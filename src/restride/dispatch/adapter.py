@@ -109,6 +109,10 @@ class Adapter(ABC):
         """Like `quick_transpose`, for `take`."""
         return None
 
+    def quick_repeat(self, x: Array, counts: NDArray[Any], axis: int | None) -> Array | None:
+        """Like `quick_transpose`, for `repeat`. There is a count for each slice."""
+        return None
+
     def quick_select(self, request: Request, x: Array) -> Array | None:
         """Like `quick_transpose`, for `flip` and `roll`."""
         return None
@@ -176,6 +180,8 @@ class PlainAdapter(Adapter):
 
     empty: Any = staticmethod(empty)
     """`empty(dims, dtype, nbytes, axes)`, as `restride.memory.allocation` has it."""
+    expects_repeats = False
+    """Whether even the first call of a kind should get a template."""
 
     def read(self, engine: Any, arrays: Arrays) -> Any:
         """What `read_operands` returns. If that is None, `views` has the last word."""
@@ -191,6 +197,10 @@ class PlainAdapter(Adapter):
 
     def are_tiny(self, arrays: Arrays) -> bool:
         return sum([x.size for x in arrays if type(x) is np.ndarray]) <= tuning.TINY_ITEMS
+
+    def prefers_own(self, arrays: Arrays) -> bool:
+        """Whether, with no template, its own operations beat NumPy's on views of these arrays."""
+        return False
 
     def promoted(self, request: Request, dtypes: Any, dtype: Any, out: Any) -> Any:
         """The dtype to cast to, from the distinct ones of the operands and NumPy's of `out`.

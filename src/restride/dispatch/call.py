@@ -12,7 +12,7 @@ from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options, PlainAda
 from restride.dispatch.bindings import factor_words, indices_at
 from restride.dispatch.decisions import fitting, has_kernels, is_movable
 from restride.dispatch.on_views import ViewCall, any_mapped, copy_mapped
-from restride.dispatch.prepared import prepared
+from restride.dispatch.prepared import UNSEEN, prepared
 from restride.dispatch.registry import adapter_for
 from restride.memory.overlap import check_apart, may_alias
 from restride.moves.fold import dense, fold
@@ -21,7 +21,7 @@ from restride.native import tuning
 from restride.native.codegen.targets import target_for
 from restride.native.layouts import NO_TABLE, layouts_table, table_of
 from restride.plans.encodings import check_fit
-from restride.plans.gathers import Take
+from restride.plans.gathers import Take, check_index_range
 from restride.plans.operands import Dims, Group, operand_count, regrouped
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.scaling import Scaling, is_scalable
@@ -56,11 +56,10 @@ def move(
         if found and out is not None:
             views = out if ours else writable_views(out)
             targets = out and engine.read_arrays(views)
+        is_plain = not (scaling or rehearses)
         if not (found and targets):
             return (
-                None
-                if scaling or rehearses
-                else _move_views(adapter, request, arrays, options, ours, engine)
+                _move_views(adapter, request, arrays, options, ours, engine) if is_plain else None
             )
         addresses, layouts, dtypes, groups = found
         out_addresses, outs, out_dtypes, out_groups = targets
@@ -74,13 +73,18 @@ def move(
         call = prepared(adapter, generic, dtypes, dtype, settings.isa, keywords)
         kind, code, nbytes, extras = (
             groups == 1 and engine.bind(call.whole.entry, layouts, outs, sizes)
-        ) or call.bind(groups, layouts, out_groups, outs, sizes)
+        ) or call.bind(
+            groups,
+            layouts,
+            out_groups,
+            outs,
+            sizes,
+            settings.engine == "auto" and not adapter.expects_repeats,
+        )
         if (route := kind.route) == "views":
-            return (
-                None
-                if scaling or rehearses
-                else _move_views(adapter, request, arrays, options, ours, engine)
-            )
+            if not is_plain or (kind is UNSEEN and out is None and adapter.prefers_own(arrays)):
+                return None
+            return _move_views(adapter, request, arrays, options, ours, engine, kind is UNSEEN)
     except (TypeError, ValueError):
         try:
             adapter.plan(request, arrays, options)
@@ -150,6 +154,7 @@ def _move_views(
     options: Options,
     ours: bool,
     engine: Any,
+    is_unseen: bool = False,
 ) -> Arrays | None:
     out, dtype, casting, order = options
     if (sources := adapter.views(arrays)) is None:
@@ -158,6 +163,8 @@ def _move_views(
         if (indices := adapter.views((request.indices,))) is None:
             return None
         request = Take(request.axis, request.dims, *indices)
+        if request.axis is None and not (sources[0].flags.c_contiguous or sources[0].dtype.names):
+            request, sources = Copy(), (_flat_items(sources[0], indices[0]),)
     views = out if ours or out is None else writable_views(out)
     dtypes, out_dtypes = (
         tuple(dict.fromkeys(map(_dtype_of, side or ()))) for side in (arrays, views)
@@ -174,8 +181,16 @@ def _move_views(
         if not _claim(adapter, arrays, out, views, meets):
             return _through_new(adapter, request, arrays, options._replace(dtype=dtype))
     settings = current_settings() if engine else Settings(engine="array_api")
-    call.write(views or (), views_for(adapter.host), settings)
+    call.write(views or (), views_for(adapter.host), settings, is_unseen)
     return out
+
+
+def _flat_items(x: Any, indices: Any) -> Any:
+    """Flattening the view would copy all of it."""
+    if indices.size:
+        check_index_range(int(indices.min()), int(indices.max()), x.size)
+    places = np.unravel_index(indices.reshape(-1) % x.size, x.shape)
+    return x[places].reshape(indices.shape)
 
 
 def writable_views(out: Arrays) -> Arrays:
@@ -274,6 +289,9 @@ class Views(PlainAdapter):
 
     def executor(self, arrays: Arrays) -> Namespace:
         return Namespace()
+
+    def writable_view(self, out: Array) -> Any:
+        return out
 
     def copy_block(self, values: Any, place: Any, scaling: Scaling | None) -> None:
         """A `Copier`."""

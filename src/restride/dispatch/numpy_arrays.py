@@ -81,6 +81,21 @@ class NumPyAdapter(Views):
             raise TypeError(f"out must be an array, got {type(out).__name__}")
         return plain_array(out)
 
+    def quick_repeat(self, x: Array, counts: NDArray[Any], axis: int | None) -> Array | None:
+        is_plain = type(x) is np.ndarray and x.dtype in TINY_DTYPES and x.flags.c_contiguous
+        if (
+            not (is_plain and x.size and counts.dtype.kind == "i")
+            or current_settings().engine != "auto"
+        ):
+            return None
+        each = x.nbytes // len(counts)
+        if (
+            x.itemsize if axis is None else x.strides[axis]
+        ) > tuning.NUMPY_REPEAT or counts.min() < 0:
+            return None
+        nbytes = each * counts.sum(dtype=float)
+        return allocating(x.repeat, nbytes, counts, axis) if nbytes < 1 << 60 else None
+
 
 def _on_arrays(request: Request, values: Arrays) -> tuple[Request, Arrays]:
     """Numbers and lists of them are read as one: an array for each takes longer than the join."""

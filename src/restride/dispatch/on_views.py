@@ -1,6 +1,7 @@
 """Calls that no one program does, carried out on NumPy's views of their memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import Any
@@ -28,6 +29,8 @@ from restride.plans.operands import Dims, DType, Group
 from restride.plans.orders import Order, result_axes
 from restride.plans.plan import Plan, Request
 from restride.plans.scaling import Scaling
+from restride.plans.splices import Splice
+from restride.plans.steps import Cast, Join, Pad, Reshape
 from restride.plans.transposes import Copy
 from restride.plans.values import assign
 from restride.portable.moves import run_moves
@@ -41,15 +44,16 @@ Runner = Callable[[tuple[Any, ...], Host], None]
 """Takes the operands, sources first, as NumPy arrays or addresses."""
 
 
-def runner_for(moves: list[Move], sources: int, settings: Settings) -> Runner:
-    """On kernels, if there are any for these moves."""
-    engine = engine_for(settings)
-    if engine is None or not has_kernels(moves, engine.program, target := target_for(settings.isa)):
+def runner_for(
+    moves: list[Move], sources: int, settings: Settings, is_once: bool = False
+) -> Runner:
+    """On kernels, if there are any for these moves. Those that run once may not wait for more."""
+    engine, program, nbytes = engine_for(settings), None, sum([x.nbytes for x in moves])
+    if engine and has_kernels(moves, engine.program, target := target_for(settings.isa)):
+        with engine.if_worth_compiling(nbytes / tuning.COMPILE_FROM) if is_once else nullcontext():
+            program = engine.program.program_for(moves, sources, target)
+    if program is None:
         return lambda operands, host: run_moves(moves, operands[:sources], operands[sources:], host)
-    program, nbytes = (
-        engine.program.program_for(moves, sources, target),
-        sum([x.nbytes for x in moves]),
-    )
     code = program.code, program.memory
     return lambda operands, host: engine.run(code[0], nbytes, operands, host)
 
@@ -104,18 +108,32 @@ class ViewCall:
         """None where NumPy has to run the steps, or would finish them before these were found."""
         plan, groups = self.plan, max(len(self.layouts), len(self.destinations))
         nbytes, dtype = sum([group.nbytes for group in plan.outputs]), plan.outputs[0].dtype
-        is_small = nbytes < tuning.FOLD_FROM + groups * tuning.FOLD_FROM_EACH
+        if plan.has(Encoding, Gather) or not is_movable(plan, self._keeps_gaps):
+            return None
+        is_small = self._effort(nbytes) < tuning.FOLD_FROM + groups * tuning.FOLD_FROM_EACH
+        if not self._is_new and nbytes > tuning.TEMPORARY_UP_TO + groups * tuning.LONG_SPLIT:
+            is_small = False
         # NumPy's steps would not copy the bytes between fields, or beside a long double's.
         if is_small and dtype.names is None and dtype.char not in "gG":
-            return None
-        if plan.has(Encoding, Gather) or not is_movable(plan, self._keeps_gaps):
             return None
         try:
             return fold(plan, self.layouts, self.destinations, host.saturated)
         except NeedsTemporaryError:
             return None
 
-    def write(self, results: Arrays, views: Any, settings: Settings) -> None:
+    def _effort(self, nbytes: int) -> int:
+        """How long NumPy would take over the steps, in bytes of a plain copy."""
+        plan, (dims, dtype, strides, _) = self.plan, self.layouts[0]
+        followed: list[float] = list(strides)
+        for step, inputs in plan.steps_with_inputs():
+            followed = step.follow(followed, inputs[0])
+        has_rows = followed[-1:] == [dtype.itemsize] and dims[-1:] >= (32,)
+        passes = 1 + sum([isinstance(step, Pad | Splice) for step in plan.steps])
+        return passes * nbytes + (
+            0 if has_rows else nbytes // max(1, dtype.itemsize) * tuning.LONE_ITEM_COST
+        )
+
+    def write(self, results: Arrays, views: Any, settings: Settings, is_once: bool = False) -> None:
         """`views` is the adapter that makes the calls within this one."""
         plan, sources, inner, host = self.plan, self.sources, views.inner, views.host
         if self.rows:
@@ -128,20 +146,42 @@ class ViewCall:
             for piece, result in zip(pieces, results, strict=True):
                 inner(Copy(), (piece,), (result,))
         elif (moves := self.moves(host)) is None:
-            for result, values in zip(results, _HostCasts(host).run(plan, sources), strict=True):
+            for result, values in self._by_numpy(results, host):
                 if self._is_new and result.dtype.names and not result.dtype.hasobject:
                     result.view(f"V{result.itemsize}")[...] = b""  # Its gaps must not be stale.
-                assign(result, values)
+                (assign if result.dtype == values.dtype else host.cast)(result, values)
         elif suits_blocks(plan) and any_mapped((*sources, *results)):
             copy_mapped(views.copy_block, plan, *sources, *results)
         else:
-            runner_for(moves, len(sources), settings)((*sources, *results), host)
+            runner_for(moves, len(sources), settings, is_once)((*sources, *results), host)
+
+    def _by_numpy(self, results: Arrays, host: Host) -> Iterable[tuple[Any, Any]]:
+        """Places in the results, with their values. Where it can, it leaves NumPy only views."""
+        plan, bare = self.plan, self.plan.without_casts()
+        # NumPy would promote in a join of its own, and pad in the operands' type.
+        needs_casts = any([isinstance(step, Join | Pad) for step in bare.steps[:-1]]) or bare.has(
+            Pad
+        )
+        if needs_casts or not is_movable(plan, self._keeps_gaps) or plan.outputs[0].dtype.names:
+            return zip(results, _HostCasts(host).run(plan, self.sources), strict=True)
+        plan = bare
+        match plan.steps[-1:], results:
+            case [Reshape()], [result] if result.flags.c_contiguous:
+                plan = plan.cut(len(plan.steps) - 1)[0]
+                results = (result.reshape(plan.outputs[0].dims),)
+            case [Join(axis, [_])], [result] if len(
+                self.sources
+            ) <= tuning.FEW_TINY_OPERANDS or self.plan.has(Cast):
+                plan = plan.cut(len(plan.steps) - 1)[0]
+                lengths = [dims[axis] for dims, _, repeat in plan.outputs for _ in range(repeat)]
+                results = tuple(Namespace().cut(result, lengths, axis))
+        return zip(results, Namespace().run(plan, self.sources), strict=True)
 
     def _goes_piece_by_piece(self, results: Arrays) -> bool:
         """A split into many unlike pieces has no template, but the copy of each piece has."""
         nbytes = sum([group.nbytes for group in self.plan.outputs])
         is_many = len(self.sources) == 1 and len(self.destinations) > tuning.MOST_GROUPS
-        are_large = nbytes >= len(results) * tuning.FOLD_FROM_EACH
+        are_large = nbytes >= len(results) * tuning.LONG_SPLIT
         return is_many and are_large and is_movable(self.plan, self._keeps_gaps)
 
 

@@ -1,5 +1,6 @@
 """The prepared call: one cache, of templates that are decided once and bound on every call."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -12,7 +13,8 @@ from restride.moves.moves import operands_of
 from restride.moves.symbols import Trace
 from restride.native import tuning
 from restride.native.codegen.targets import target_for
-from restride.native.layouts import CONTEXT, NO_TABLE, Reader
+from restride.native.layouts import CONTEXT, NO_TABLE, Reader, SummaryRecord
+from restride.plans.gathers import Take
 from restride.plans.joins import Block, joining_of
 from restride.plans.plan import Request
 from restride.plans.scaling import working_dtype
@@ -23,7 +25,15 @@ Bound = tuple[Kind, bytearray, int, tuple[int, ...]]
 
 _DEFERRED: Bound = ON_VIEWS, NO_TABLE, 0, ()
 
+UNSEEN = Kind("views")
+"""That of a call which has no template yet, and is not worth making one for."""
+
 _template_bytes = 0
+_latest_misses: deque[int] = deque(maxlen=tuning.LATEST_MISSES)
+
+
+class _UntracedError(Exception):
+    pass
 
 
 class PreparedCall:
@@ -46,6 +56,9 @@ class PreparedCall:
         )  # type: ignore[call-arg]
         self.moves_objects = types[1].kind == "O"
         self.workings = {working_dtype(old, types[1]) for old in types[0] if keywords[-1]}
+        # Without one, NumPy does these alone.
+        self._needs_template = bool(self.workings) or isinstance(request, Take)
+        self._missed, self._misses = NO_TABLE, 0
         self._joining = joining_of(request)
         # A block is planned an operand at a time, however alike they are.
         self._is_wide = (
@@ -55,30 +68,66 @@ class PreparedCall:
         self.whole, self._joined, self._group, self._listed = (engine.Templates() for _ in range(4))
 
     def bind(
-        self, groups: int, layouts: bytearray, out_groups: int, outs: bytearray, sizes: bytearray
+        self,
+        groups: int,
+        layouts: bytearray,
+        out_groups: int,
+        outs: bytearray,
+        sizes: bytearray,
+        may_skip: bool = False,
+    ) -> Bound:
+        """With `may_skip`, a call of a kind that may never come again is left `UNSEEN`."""
+        try:
+            return self._bind(groups, layouts, out_groups, outs, sizes, not may_skip)
+        except _UntracedError:
+            if self._is_worth_tracing(layouts):
+                return self._bind(groups, layouts, out_groups, outs, sizes, True)
+        return UNSEEN, NO_TABLE, 0, ()
+
+    def _is_worth_tracing(self, layouts: bytearray) -> bool:
+        """It is if the call is long anyway, or if calls like it seem to recur."""
+        recurs = id(self) in _latest_misses or layouts == self._missed
+        _latest_misses.append(id(self))
+        self._missed, self._misses = layouts, self._misses + 1
+        summary = SummaryRecord(*Reader(self._engine.summarise(layouts), place=0).words(6))
+        least = tuning.TRACE_FROM // (16 if self._needs_template else 1)
+        is_long = summary.items * self._decider.dtype.itemsize >= least
+        return recurs or is_long or self._misses % tuning.MOST_MISSES == 0
+
+    def _bind(
+        self,
+        groups: int,
+        layouts: bytearray,
+        out_groups: int,
+        outs: bytearray,
+        sizes: bytearray,
+        traces: bool,
     ) -> Bound:
         engine, decider, joining = self._engine, self._decider, self._joining
+        whole = decider.whole if traces else None
         if joining is None or groups == 1:
             if self._is_wide or max(groups, out_groups) > tuning.MOST_GROUPS:
                 return _DEFERRED
-            return self._bound(self.whole, decider.whole, layouts, outs, sizes)
+            return self._bound(self.whole, whole, layouts, outs, sizes)
 
         if joining is not decider.request:
             decider.request.steps(operands_of(Reader(layouts).groups(decider.dtypes)))
         tables = engine.summarise(layouts), layouts, outs
         bound = engine.bind(self._joined.entry, *tables) or self._bound(
-            self._joined, partial(decider.joined, joining), *tables
+            self._joined, partial(decider.joined, joining) if traces else None, *tables
         )
         kind, code, _, _ = bound
         if kind.route == "views" and max(groups, out_groups) <= tuning.MOST_GROUPS:
-            return self._bound(self.whole, decider.whole, layouts, outs, sizes)
+            return self._bound(self.whole, whole, layouts, outs, sizes)
         if kind.is_narrow:
-            together = self._bound(self.whole, decider.whole, layouts, outs, sizes)
+            together = self._bound(self.whole, whole, layouts, outs, sizes)
             if together[0].is_narrow:
                 return together
         if kind.route == "pieces":
             engine.append_starts(code, layouts, kind.detail)
         while kind.route == "groups" and not engine.bind_groups(self._group.entry, code, layouts):
+            if not traces:
+                raise _UntracedError
             self._trace(
                 self._group, partial(self._next, partial(decider.group, joining), layouts, code)
             )
@@ -90,11 +139,13 @@ class PreparedCall:
         while not self._engine.bind_groups(self._listed.entry, code, listing):
             self._trace(self._listed, partial(self._next, self._decider.listed, listing, code))
 
-    def _bound(self, templates: Any, decide: Callable[..., Decision], *tables: bytearray) -> Bound:
-        def on_tables(trace: Trace | None) -> Decision:
+    def _bound(self, templates: Any, decide: Any, *tables: bytearray) -> Bound:
+        def on_tables(trace: Trace | None) -> Any:
             return decide(*[Reader(table, trace, number) for number, table in enumerate(tables)])
 
         while not (bound := self._engine.bind(templates.entry, *tables)):
+            if decide is None:
+                raise _UntracedError
             self._trace(templates, on_tables)
         return bound  # type: ignore[no-any-return]
 

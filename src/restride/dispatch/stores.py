@@ -1,5 +1,7 @@
 """Calls in which an operand or `out` is a store of h5py or zarr."""
 
+from itertools import combinations
+
 import numpy as np
 
 from restride.dispatch.adapter import Adapter, Array, Arrays, Options, check_out
@@ -10,12 +12,14 @@ from restride.dispatch.registry import adapter_for
 from restride.memory.allocation import empty
 from restride.memory.overlap import check_distinct_items
 from restride.moves.moves import dense_strides, layout_of
+from restride.native import tuning
 from restride.plans.gathers import Take
 from restride.plans.operands import Group, operand_count
 from restride.plans.orders import result_axes
 from restride.plans.plan import Plan, Request
 from restride.plans.scaling import Scaling
 from restride.plans.transposes import Copy
+from restride.settings import current_settings
 from restride.stores.hdf5 import Hdf5Store
 from restride.stores.loop import BlockedCopy
 from restride.stores.regrouping import regrouping_of
@@ -35,6 +39,11 @@ class StoreAdapter(Adapter):
     def apply_scaled(
         self, request: Request, arrays: Arrays, options: Options, scaling: Scaling | None
     ) -> Arrays:
+        if len(arrays) > tuning.MOST_GROUPS and _fit_in_memory(arrays, options.out):
+            # The loop takes longer over each small operand than joining them all does.
+            joining = request, arrays, options._replace(out=None)
+            joined = NUMPY.apply_scaled(*joining, scaling) if scaling else NUMPY.apply(*joining)
+            return self.apply(Copy(), joined, Options(options.out))
         sources = [_store_of(x) for x in arrays]
         plan = self.plan(request, arrays, options)
         if scaling:
@@ -86,6 +95,23 @@ class StoreAdapter(Adapter):
 
 def _is_store(x: Array) -> bool:
     return adapter_for(type(x)).is_store
+
+
+def _fit_in_memory(arrays: Arrays, out: Arrays | None) -> bool:
+    """Whether the result would take at most half the budget."""
+    are_plain = all([type(x) is np.ndarray for x in arrays])
+    return (
+        are_plain
+        and bool(out)
+        and 2 * sum([ADAPTER.group_of(x).nbytes for x in out or ()]) <= current_settings().memory
+    )
+
+
+def check_stores_apart(outs: Arrays) -> None:
+    homes = [_store_of(out).homes() for out in outs if _is_store(out)]
+    for first, second in combinations(homes, 2):
+        if any(home.meets(other) for home in first for other in second):
+            raise ValueError("the arrays of out overlap each other; give each its own storage")
 
 
 def _store_of(x: Array) -> Store:

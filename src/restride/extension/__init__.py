@@ -26,7 +26,7 @@ from restride.native import engine_for, tuning
 
 # Requests, plans and steps
 from restride.plans import encodings, steps
-from restride.plans.axes import inverse_permutation, with_size, wrap_axis
+from restride.plans.axes import SYMBOLIC_SIZES, inverse_permutation, with_size, wrap_axis
 from restride.plans.casting import Casting, as_dtype, check_casts, is_float, keeps_values
 from restride.plans.fill import Fill
 from restride.plans.gathers import Gather, Take, check_index_range, int64_indices, refuse_indices

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from restride.native import program, tuning
-from restride.native.codegen.compiler import Generator, compiled
+from restride.native.codegen.compiler import Generator, compiled, if_worth_compiling
 from restride.native.codegen.inheritance import learn_from_children
 from restride.native.codegen.python import builtin
 from restride.native.layouts import NO_TABLE
@@ -17,7 +17,14 @@ from restride.native.runtime.recycling import keep_at_most
 from restride.native.templates import Templates
 from restride.settings import Host
 
-__all__ = ["Templates", "keep_at_most", "learn_from_children", "null_objects", "program"]
+__all__ = [
+    "Templates",
+    "if_worth_compiling",
+    "keep_at_most",
+    "learn_from_children",
+    "null_objects",
+    "program",
+]
 
 _last_end = -inf
 """When the last call ended that was large enough for threads."""

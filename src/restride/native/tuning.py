@@ -22,16 +22,29 @@ TORCH_ROWS_TOTAL = 2 << 20
 """Likewise up to this size when it flips, rolls or picks such rows."""
 NUMPY_TAKE_FROM, NUMPY_TAKE = L2, 384 << 10
 """From an array in the cache NumPy takes as fast as one thread of ours, up to such a result."""
+NUMPY_REPEAT = 32
+"""NumPy repeats slices up to this size sooner than we could list an index for each copy."""
 JAX_KERNEL_FROM, JAX_MANY_OPERANDS = 256 << 10, 128
 """XLA can fuse smaller moves with their neighbours, but it compiles many operands slowly."""
-FOLD_FROM, FOLD_FROM_EACH = 256 << 10, 32 << 10
-"""Without a template, moves repay folding from this size, for the call and for each group."""
+FOLD_FROM, FOLD_FROM_EACH = 4 << 20, 1 << 20
+"""Without a template, moves repay folding from a plain copy of this size, for the call and for each
+group."""
+LONE_ITEM_COST = 12
+"""NumPy takes as long over an item that is in no long row as over this many bytes of a copy."""
+TEMPORARY_UP_TO, LONG_SPLIT = 256 << 10, 32 << 10
+"""With `out`, NumPy's steps may take a temporary only this large, and the second for each group.
+Pieces of that size repay a call each."""
 
 # Templates
 
 MOST_GROUPS = 8
 """A template is made for all the groups of a call together only up to this many. Each could be of
 several kinds, so more would seldom meet the same template twice."""
+TRACE_FROM, LATEST_MISSES, MOST_MISSES = 32 << 20, 4, 8
+"""Tracing takes milliseconds. A shorter call gets a template only if its request was among the
+latest to lack one, or has lacked one so many times."""
+COMPILE_FROM = 48 << 20
+"""Calls without a template compile a kernel once they have moved this much for the lack of it."""
 TEMPLATE_BYTES = 32 << 20
 """When the templates outgrow this, all are dropped."""
 
@@ -111,6 +124,9 @@ PORTABLE_BLOCK = L2 // 2
 BAND, BAND_ROWS = 4 * L2, 1024
 """Tables go through the cache in bands of this size, but with enough rows to repay each column."""
 
+SHORT_CHUNK = 8192
+"""Reading a column or a chunk takes longer than converting this many of its rows."""
+
 # Stores
 
 MAP_BLOCK = 128 << 20
@@ -120,6 +136,8 @@ FLAT_SLAB, CHUNKED_SLAB = 8 << 20, 12 << 20
 several in one call to keep busy."""
 FEWEST_STORE_BLOCKS = 8
 """Even within a larger budget a file is cut this finely, so that reads and writes overlap."""
+CALL_BYTES = 2000
+"""A call of the system takes as long as reading this much."""
 WORTH_SHARING = 0.75
 """Threads share one large block if it rereads at most this share of what a block for each would."""
 STORE_ROUND, PROGRESS_AFTER = 1.0, 2.0

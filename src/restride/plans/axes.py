@@ -9,6 +9,8 @@ from numpy.exceptions import AxisError
 
 AxesLike = SupportsIndex | Sequence[SupportsIndex]
 NamedAxes = SupportsIndex | str | Sequence[SupportsIndex | str | EllipsisType]
+SYMBOLIC_SIZES: set[type] = set()
+"""The integers of compilers, which an adapter lists here. Reading one would fix its value."""
 
 
 def as_axes(axes: AxesLike, name: str = "axes") -> tuple[int, ...]:
@@ -23,6 +25,16 @@ def as_axes(axes: AxesLike, name: str = "axes") -> tuple[int, ...]:
         if isinstance(axes, SupportsIndex):
             return (index(axes),)
         raise TypeError(f"{name} must be integers, got {axes!r}") from None
+
+
+def as_size(size: Any) -> int:
+    return size if type(size) is int or type(size) in SYMBOLIC_SIZES else index(size)
+
+
+def as_sizes(sizes: Any, name: str) -> tuple[int, ...]:
+    several = sizes if type(sizes) is tuple or type(sizes) is list else (sizes,)
+    is_symbolic = not SYMBOLIC_SIZES.isdisjoint(map(type, several))
+    return tuple(map(as_size, several)) if is_symbolic else as_axes(sizes, name)
 
 
 def as_axis(axis: Any) -> int:

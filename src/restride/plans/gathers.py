@@ -14,6 +14,7 @@ from restride.plans.casting import Casting
 from restride.plans.operands import Dims, DType, Group, Operands
 from restride.plans.plan import Plan, Request
 from restride.plans.steps import Cast, Executor, Parts, Reshape, Step
+from restride.plans.values import has_masked_items
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +96,7 @@ def check_index_range(lowest: int, highest: int, length: int | None) -> None:
 
 def int64_indices(indices: Any) -> NDArray[np.int64]:
     """Dense and in C order, as the kernels read them."""
-    if (
-        isinstance(indices, np.ndarray)
-        and type(indices) is not np.ndarray
-        and np.ma.is_masked(indices)
-    ):
+    if has_masked_items(indices):
         raise ValueError("some indices are masked; pass indices.compressed()")
     array = np.asarray(indices)
     kind = array.dtype.kind

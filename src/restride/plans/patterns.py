@@ -1,11 +1,14 @@
 """Have einops read a pattern, by running it on a stand-in whose sizes have names but no values."""
 
+import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from restride.threads import import_late
 
 LONGEST_PATTERN = 4096
+_TAKEN = re.compile(r"\b(tensor|pattern|reduction)\b")
+"""The names of einops' own arguments."""
 
 Factor = int | str
 """An anonymous size, the name of a given one, or "#2" for what is left of the operand's axis 2."""
@@ -37,9 +40,8 @@ def read_pattern(text: str, rank: int, names: tuple[str, ...]) -> Pattern:
     sizes = array.shape
     try:
         # Lines, tabs and the like are only space, but einops knows just the one.
-        einops.repeat(
-            array, " ".join(text.lstrip("\ufeff").split()), **{name: _Size(name) for name in names}
-        )
+        text = _TAKEN.sub(r"\1_axis", " ".join(text.lstrip("\ufeff").split()))
+        einops.repeat(array, text, **{_TAKEN.sub(r"\1_axis", name): _Size(name) for name in names})
     except import_late("einops").EinopsError as error:
         raise ValueError(str(error).rpartition("\n")[2].strip()) from None
     return Pattern(

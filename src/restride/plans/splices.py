@@ -201,6 +201,13 @@ class PadBy(Request):
         if self.mode == "edge" or size == 1:
             ends = Cycle((Run(0, 1),), before), Cycle((whole,)), Cycle((Run(size - 1, 1),), after)
             return tuple([cycle for cycle in ends if cycle.times])
+        skipped = int(self.mode == "reflect")
+        if before + skipped <= size and after + skipped <= size:
+            # Dividing, as for wider margins, is more than a compiler can do with symbolic sizes.
+            first, last = Run(skipped, before, True), Run(size - skipped - after, after, True)
+            if self.mode == "wrap":
+                first, last = Run(size - before, before), Run(0, after)
+            return tuple([Cycle((run,)) for run in (first, whole, last) if run.length])
         back = {
             "wrap": (),
             "symmetric": (Run(0, size, True),),

@@ -95,3 +95,10 @@ def _float_misfits(old: Array, new: Array) -> Any:
     if is_kept.all():
         return ~is_kept
     return ~(is_kept | (old == new) | (np.isnan(old) & np.isnan(new)))
+
+
+def has_masked_items(value: Any) -> bool:
+    """It spares a program that has no masked arrays the import of `np.ma`."""
+    return (
+        type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value)
+    )

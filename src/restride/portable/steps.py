@@ -8,12 +8,13 @@ import numpy as np
 from array_api_compat import device
 
 from restride.plans.axes import with_size
+from restride.plans.casting import keeps_values
 from restride.plans.encodings import Encoding
 from restride.plans.fill import Fill
 from restride.plans.gathers import check_index_range
 from restride.plans.operands import Dims, DType, Group, Operands
 from restride.plans.plan import Plan
-from restride.plans.scaling import working_dtype
+from restride.plans.scaling import Scaling, is_inexact, working_dtype
 from restride.plans.steps import Cycles, Pieces
 from restride.portable.encodings import library_dtype, run_encoding, uses_numpy_dtypes
 
@@ -85,12 +86,14 @@ class Namespace:
                 piece = self.narrow(parts[0], axis, start, length)
                 pieces.append(xp.flip(piece, axis=axis) if backwards else piece)
             x = self.concat(pieces, axis) if len(pieces) > 1 else pieces[0]
-            if cycle.times != 1:
-                once, often = (with_size(old.dims, axis, n, cycle.period) for n in (1, cycle.times))
-                x = xp.broadcast_to(xp.reshape(x, once), often)
-                x = xp.reshape(x, with_size(old.dims, axis, cycle.times * cycle.period))
-            stretches.append(x)
+            stretches.append(x if cycle.times == 1 else self.repeated(x, axis, cycle.times))
         return [self.concat(stretches, axis) if len(stretches) > 1 else stretches[0]]
+
+    def repeated(self, x: Any, axis: int, times: int) -> Any:
+        xp, dims = self.xp, tuple(x.shape)
+        once, often = (with_size(dims, axis, count, dims[axis]) for count in (1, times))
+        x = xp.broadcast_to(xp.reshape(x, once), often)
+        return xp.reshape(x, with_size(dims, axis, times * dims[axis]))
 
     def gather(self, parts: Arrays, old: Group, axis: int, count: int, indices: Any) -> Arrays:
         xp, x, length = self.xp, parts[0], old.dims[axis]
@@ -104,6 +107,29 @@ class Namespace:
 
     def astype(self, x: Any, dtype: DType) -> Any:
         return self.xp.astype(x, library_dtype(dtype, self.xp))
+
+    def scaled(self, x: Any, scaling: Scaling, working: DType, dtype: DType) -> Any:
+        x = self.astype(x, working)
+        if scaling.scale is not None:
+            x = x * self.like(scaling.scale, x)
+        if scaling.offset is not None:
+            x = x + self.like(scaling.offset, x)
+        return self.astype(x, dtype) if is_inexact(dtype) else self._rounded(x, working, dtype)
+
+    def _rounded(self, x: Any, working: DType, dtype: DType) -> Any:
+        xp, limits = self.xp, np.iinfo(dtype)
+        x = xp.round(xp.where(xp.isnan(x), xp.zeros_like(x), x))
+        if keeps_values(dtype, working):
+            return self.astype(xp.clip(x, float(limits.min), float(limits.max)), dtype)
+        # The largest integer is no float, and the nearest float lies beyond it.
+        beyond = working.type(limits.max)
+        inside = self.astype(
+            xp.clip(x, float(limits.min), float(np.nextafter(beyond, -beyond))), dtype
+        )
+        return xp.where(x >= float(beyond), self.full_like(inside, limits.max, dtype), inside)
+
+    def where(self, condition: Any, x: Any, y: Any) -> Any:
+        return self.xp.where(condition, x, y)
 
     def working_dtype(self, source: DType, result: DType) -> DType:
         return working_dtype(source, result)

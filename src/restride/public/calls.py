@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
-import numpy as np
 from numpy import ndarray
 
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options
@@ -16,6 +15,7 @@ from restride.plans.casting import Casting, means_native
 from restride.plans.orders import Order
 from restride.plans.plan import Request
 from restride.plans.scaling import Scaling
+from restride.plans.values import has_masked_items
 from restride.settings import current_settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -83,9 +83,8 @@ def run(
 
 def scaling_of(scale: Any, offset: Any, casting: Casting) -> tuple[Scaling | None, Casting]:
     """With the rule for casts that then holds: every scaled result passes through a float."""
-    for factor in scale, offset:
-        if isinstance(factor, ndarray) and type(factor) is not ndarray and np.ma.is_masked(factor):
-            raise ValueError("a scale or offset is masked; pass its filled(value)")
+    if has_masked_items(scale) or has_masked_items(offset):
+        raise ValueError("a scale or offset is masked; pass its filled(value)")
     if scale is offset is None:
         return None, casting
     return Scaling(scale, offset), "unsafe" if casting == "same_kind" else casting

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from numbers import Integral
 from operator import index
 from typing import Any, SupportsIndex
 
@@ -37,8 +38,16 @@ def rearrange(
     """
     is_list = isinstance(x, list | tuple)
     request = request_for(pattern, sizes, is_list)
-    if scale is not None or offset is not None:
-        _refuse_clashes(pattern, scale is not None, offset is not None)
+    if not (out is dtype is scale is offset is None and casting == "same_kind" and order == "C"):
+        given = {
+            "out": out,
+            "dtype": dtype,
+            "casting": casting,
+            "order": order,
+            "scale": scale,
+            "offset": offset,
+        }
+        _refuse_clashes(pattern, given)
     arrays = as_operands(x, "rearrange") if is_list else (x,)
     return run(request, arrays, options(one_out(out), dtype, casting, order), scale, offset)[0]
 
@@ -58,9 +67,10 @@ def _request(pattern: str, names: Any, sizes: Any, is_list: bool) -> Rearrange:
     return (RearrangeList if is_list else Rearrange)(pattern, names, sizes)
 
 
-@lru_cache(maxsize=256)
-def _refuse_clashes(pattern: str, has_scale: bool, has_offset: bool) -> None:
+def _refuse_clashes(pattern: str, keywords: dict[str, Any]) -> None:
     """einops would take `scale=2` for the size of an axis with that name."""
-    for name, is_given in ("scale", has_scale), ("offset", has_offset):
-        if is_given and name in re.findall(r"\w+", pattern):
-            raise ValueError(f"{name}= changes the values, so rename the pattern's axis {name}")
+    for name, value in keywords.items():
+        if name in pattern and isinstance(value, Integral) and name in re.findall(r"\w+", pattern):
+            raise ValueError(
+                f"{name}= is one of restride's keywords, so rename the pattern's axis {name}"
+            )

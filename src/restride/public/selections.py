@@ -1,17 +1,18 @@
 """Pick, reorder, repeat and pad the items along an array's axes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from math import prod
 from operator import index
 from typing import Any, Never, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
 from restride.dispatch.adapter import DEFAULTS, Array, Options
 from restride.dispatch.bindings import repeated_indices
 from restride.dispatch.registry import adapter_for
-from restride.plans.axes import AxesLike, as_axes, wrap_axis
+from restride.plans.axes import SYMBOLIC_SIZES, AxesLike, as_axes, as_size, as_sizes, wrap_axis
 from restride.plans.casting import Casting
 from restride.plans.fill import Fill
 from restride.plans.gathers import Take
@@ -19,9 +20,17 @@ from restride.plans.operands import Dims
 from restride.plans.orders import Order
 from restride.plans.plan import Request
 from restride.plans.splices import Flip, Mode, PadBy, Repeat, Roll, Tile
+from restride.plans.values import has_masked_items
 from restride.public.calls import one_out, options, refuse_keywords, run, traceable
 
-_flip, _roll, _tile, _repeat = map(lru_cache(maxsize=64), (Flip, Roll, Tile, Repeat))
+_known = lru_cache(maxsize=256)(lambda kind, *fields: kind(*fields))
+
+
+def _request(kind: Callable[..., Request], *fields: Any) -> Request:
+    try:
+        return _known(kind, *fields)  # type: ignore[no-any-return]
+    except TypeError:  # A compiler's symbolic size cannot be a key.
+        return kind(*fields)
 
 
 @traceable
@@ -70,7 +79,7 @@ def flip(
     """Copy `x` with some axes reversed, by default all. The keywords are those of `transpose`."""
     if torch_keywords:
         refuse_keywords("flip", torch_keywords, "pass axis=")
-    request = _flip(None if axis is None else as_axes(axis))
+    request = _request(Flip, None if axis is None else as_axes(axis))
     return _selected(request, x, options(one_out(out), dtype, casting, order), scale, offset)
 
 
@@ -94,7 +103,7 @@ def roll(
     """
     if torch_keywords:
         refuse_keywords("roll", torch_keywords, "pass axis=")
-    request = _roll(as_axes(shift, "shift"), None if axis is None else as_axes(axis))
+    request = _request(Roll, as_sizes(shift, "shift"), None if axis is None else as_axes(axis))
     return _selected(request, x, options(one_out(out), dtype, casting, order), scale, offset)
 
 
@@ -121,7 +130,7 @@ def tile(
 
     The keywords are those of `transpose`.
     """
-    request = _tile(as_axes(repetitions, "repetitions"))
+    request = _request(Tile, as_sizes(repetitions, "repetitions"))
     return run(request, (x,), options(one_out(out), dtype, casting, order), scale, offset)[0]
 
 
@@ -149,27 +158,36 @@ def repeat(
         options(one_out(out), dtype, casting, order),
         None if axis is None else index(axis),
     )
-    if type(repeats) is int:
-        return run(_repeat(repeats, axis), (x,), given, scale, offset)[0]
-    adapter, counts = adapter_for(type(x)), adapter_for(type(repeats)).to_numpy(repeats, "repeats")
-    if counts.size and counts.dtype.kind not in "iu":
-        raise TypeError(f"repeats must be integers, got {counts.dtype}")
+    if type(repeats) is int or type(repeats) in SYMBOLIC_SIZES:
+        return run(_request(Repeat, repeats, axis), (x,), given, scale, offset)[0]
+    adapter, counts = adapter_for(type(x)), _counts(repeats)
     if counts.shape in ((), (1,)):
-        return run(_repeat(counts.item(), axis), (x,), given, scale, offset)[0]
-    indices = _repeated_indices(counts, adapter.group_of(x).dims, axis)
-    return run(Take(axis, indices.shape, adapter.as_indices(indices)), (x,), given, scale, offset)[
-        0
-    ]
-
-
-def _repeated_indices(counts: Any, dims: Dims, axis: int | None) -> Any:
-    length = prod(dims) if axis is None else dims[wrap_axis(axis, len(dims))]
-    if counts.shape != (length,):
+        return run(_request(Repeat, counts.item(), axis), (x,), given, scale, offset)[0]
+    dims = adapter.group_of(x).dims
+    if counts.shape != (
+        (length := prod(dims) if axis is None else dims[wrap_axis(axis, len(dims))]),
+    ):
         raise ValueError(
             f"repeats has shape {counts.shape}, but there are {length} items to repeat; "
             "give one count for each, or one for all"
         )
-    return repeated_indices(counts)
+    is_plain = given is DEFAULTS and scale is offset is None
+    if is_plain and (result := adapter.quick_repeat(x, counts, axis)) is not None:
+        return result
+    indices = repeated_indices(counts)
+    request = Take(axis, indices.shape, adapter.as_indices(indices))
+    return run(request, (x,), given, scale, offset)[0]
+
+
+def _counts(repeats: Any) -> NDArray[Any]:
+    if has_masked_items(repeats):
+        raise ValueError("some repeats are masked; pass repeats.filled(0)")
+    counts = adapter_for(type(repeats)).to_numpy(repeats, "repeats")
+    if counts.dtype == object:
+        counts = np.array(as_axes(counts.tolist(), "repeats"))
+    if counts.size and counts.dtype.kind not in "iu":
+        raise TypeError(f"repeats must be integers that fit 64 bits, got {counts.dtype}")
+    return counts
 
 
 @traceable
@@ -199,21 +217,18 @@ def pad(
     axes = None
     if isinstance(pad_width, Mapping):
         axes = as_axes(list(pad_width))
-        pad_width = [_pairs(each, "pad_width")[0] for each in pad_width.values()]
+        pad_width = [each if _is_sequence(each) else (each,) for each in pad_width.values()]
     try:
-        widths = tuple([(index(a), index(b)) for a, b in _pairs(pad_width, "pad_width")])
+        widths = tuple([(as_size(a), as_size(b)) for a, b in _pairs(pad_width, "pad_width")])
     except TypeError:
         raise TypeError(f"pad_width must hold integers, got {pad_width!r}") from None
-    if type(constant_values) is int:
-        request = _pad(widths, mode, constant_values, axes)
-    else:
-        request = _pad.__wrapped__(widths, mode, constant_values, axes)
+    # Only integers may be looked up, since other values can be equal and yet differ.
+    fields = widths, mode, constant_values, axes
+    request = _request(_pad, *fields) if type(constant_values) is int else _pad(*fields)
     return run(request, (x,), options(one_out(out), dtype, casting, order), scale, offset)[0]
 
 
-@lru_cache(maxsize=64)
 def _pad(widths: tuple[Dims, ...], mode: Mode, values: Any, axes: Dims | None) -> PadBy:
-    """Only integers may be looked up, since other values can be equal and yet differ."""
     fills = tuple([(Fill(a), Fill(b)) for a, b in _pairs(values, "constant_values")])
     if mode != "constant" and fills != PadBy.fills:
         raise ValueError(f"mode={mode!r} uses no constant_values; drop one of them")

@@ -2,7 +2,10 @@
 
 import ctypes
 import inspect
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -21,10 +24,33 @@ LISTENERS: set[Callable[..., None]] = set()
 """Each is told the arguments of every compilation."""
 
 
+_share: ContextVar[float | None] = ContextVar("restride_share", default=None)
+_forgone: defaultdict[Hashable, float] = defaultdict(float)
+
+
+class _NotWorthItError(Exception):
+    pass
+
+
+@contextmanager
+def if_worth_compiling(share: float) -> Iterator[None]:
+    """End the block early if it needs new code, until the shares of such blocks add up to 1."""
+    token = _share.set(share)
+    try:
+        with suppress(_NotWorthItError):
+            yield
+    finally:
+        _share.reset(token)
+
+
 def compiled(generator: Generator, target: Target | None = None, /, **choices: Hashable) -> int:
     """The address of the generated function. It stays valid until the process ends."""
     key = generator, target, *choices.values()
     if key not in _addresses:
+        if (share := _share.get()) is not None:
+            _forgone[key] += share
+            if _forgone[key] < 1:
+                raise _NotWorthItError
         with NO_FORK:
             if key not in _addresses:
                 _addresses[key] = _load(generator, target or target_for("host"), choices)
@@ -49,8 +75,8 @@ def optimised_module(generator: Generator, target: Target, choices: dict[str, Ha
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()
     # A builder keeps the callbacks of every run, so it must not be used again.
-    tuning = llvm.create_pipeline_tuning_options()
-    passes.run(module, llvm.create_pass_builder(_shared_machine(target), tuning))
+    options = llvm.create_pipeline_tuning_options()
+    passes.run(module, llvm.create_pass_builder(_shared_machine(target), options))
     return module
 
 
