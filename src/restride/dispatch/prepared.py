@@ -14,7 +14,6 @@ from restride.moves.symbols import Trace
 from restride.native import tuning
 from restride.native.codegen.targets import target_for
 from restride.native.layouts import CONTEXT, NO_TABLE, Reader, SummaryRecord
-from restride.plans.gathers import Take
 from restride.plans.joins import Block, joining_of
 from restride.plans.plan import Request
 from restride.plans.scaling import working_dtype
@@ -56,8 +55,6 @@ class PreparedCall:
         )  # type: ignore[call-arg]
         self.moves_objects = types[1].kind == "O"
         self.workings = {working_dtype(old, types[1]) for old in types[0] if keywords[-1]}
-        # Without one, NumPy does these alone.
-        self._needs_template = bool(self.workings) or isinstance(request, Take)
         self._missed, self._misses = NO_TABLE, 0
         self._joining = joining_of(request)
         # A block is planned an operand at a time, however alike they are.
@@ -90,8 +87,7 @@ class PreparedCall:
         _latest_misses.append(id(self))
         self._missed, self._misses = layouts, self._misses + 1
         summary = SummaryRecord(*Reader(self._engine.summarise(layouts), place=0).words(6))
-        least = tuning.TRACE_FROM // (16 if self._needs_template else 1)
-        is_long = summary.items * self._decider.dtype.itemsize >= least
+        is_long = summary.items * self._decider.dtype.itemsize >= tuning.TRACE_FROM
         return recurs or is_long or self._misses % tuning.MOST_MISSES == 0
 
     def _bind(

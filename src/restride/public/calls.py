@@ -68,7 +68,8 @@ def run(
         adapter = common_adapter(arrays, out)
     elif (
         kind is ndarray
-        and (results := move(NUMPY, request, arrays, given, False, scaling)) is not None
+        and not scaling
+        and (results := move(NUMPY, request, arrays, given)) is not None
     ):
         return results  # type: ignore[no-any-return]
     else:
