@@ -132,7 +132,7 @@ def _encode(step: encodings.Encoding, x: Array) -> Array:
         bits = encodings.value_bits(step.dtype)
         loose = _encode(encodings.UnpackBits(step.bits, encodings.BYTES), x) & (1 << bits) - 1
         return loose.astype(f"uint{bits}").view(step.dtype)
-    return run_encoding(step, x, Group(x.shape, x.dtype), jnp)
+    return run_encoding(step, x, Group(x.shape, x.dtype), jnp, fits=True)
 
 
 def _encode_on_host(step: encodings.Encoding, x: Array) -> Array:

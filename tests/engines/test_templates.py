@@ -72,7 +72,8 @@ def test_new_sizes_seldom_need_a_new_decision(job, traces, native_runs):
         if seed == 20:
             early = traces()
         arrays = job.draw(random.Random(seed))
-        assert same_bytes(job.ours(arrays), job.peers["numpy"](np, arrays))
+        with rs.config(engine="native"):
+            assert same_bytes(job.ours(arrays), job.peers["numpy"](np, arrays))
     assert len(native_runs) == 40
     assert early
     assert traces() - early <= 5

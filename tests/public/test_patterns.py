@@ -78,7 +78,7 @@ def test_plans(engine):
         ("1 b c d -> b c d", {}, "axis 0 has size 4, not 1"),
         ("a b c d -> d c b a", {"z": 1}, "z is not used"),
         ("a b (c d -> a b c d", {}, "parenthes"),
-        ("a b c d -> a b c d ²", {}, ""),
+        ("a b c d -> a b c d ²", {}, "not a valid"),
         ("a b c d -> a b c d" + " 1" * 70, {}, "more than 64 axes"),
         ("a b c d -> a b c d" + " " * 5000, {}, "4096 characters"),
     ],

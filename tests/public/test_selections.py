@@ -179,3 +179,9 @@ def test_orders(engine, order):
 def test_bad_input(call, error, text, setting):
     with rs.config(engine=setting), pytest.raises(error, match=text):
         call()
+
+
+def test_a_flat_take_from_a_view_may_overwrite_that_view():
+    x = numbered((90, 100), "i4")
+    indices, expected = np.arange(9000)[::-1], x.T.ravel()[::-1]
+    assert np.array_equal(rs.take(x.T, indices, out=x.reshape(-1)), expected)

@@ -25,8 +25,8 @@ TABLES = {
     "dict": dict,
     "records": lambda columns: np.rec.fromarrays(list(columns.values()), names=list(columns)),
     "pandas": pd.DataFrame,
-    "pandas, nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(
-        convert_floating=False
+    "pandas, nullable": lambda columns: pd.DataFrame(
+        {name: x if x.dtype.kind == "f" else pd.array(x) for name, x in columns.items()}
     ),
     "pandas on Arrow": lambda columns: chunked(columns).to_pandas(types_mapper=pd.ArrowDtype),
     "polars": pl.DataFrame,

@@ -159,12 +159,13 @@ def _move_views(
     out, dtype, casting, order = options
     if (sources := adapter.views(arrays)) is None:
         return None
+    on_views = request
     if type(request) is Take:
         if (indices := adapter.views((request.indices,))) is None:
             return None
-        request = Take(request.axis, request.dims, *indices)
+        on_views = Take(request.axis, request.dims, *indices)
         if request.axis is None and not (sources[0].flags.c_contiguous or sources[0].dtype.names):
-            request, sources = Copy(), (_flat_items(sources[0], indices[0]),)
+            on_views, sources = Copy(), (_flat_items(sources[0], indices[0]),)
     views = out if ours or out is None else writable_views(out)
     dtypes, out_dtypes = (
         tuple(dict.fromkeys(map(_dtype_of, side or ()))) for side in (arrays, views)
@@ -172,7 +173,9 @@ def _move_views(
     if (dtype := adapter.promoted(request, dtypes, dtype, out_dtypes)) is None:
         return None
     keeps_gaps = out is not None and not ours
-    call = ViewCall(request, sources, views, adapter.numpy_dtype(dtype), keeps_gaps, casting, order)
+    call = ViewCall(
+        on_views, sources, views, adapter.numpy_dtype(dtype), keeps_gaps, casting, order
+    )
     if out is None:
         out = _allocate(adapter, call.plan.outputs, call.axes, dtype)
         views = adapter.views(out)

@@ -109,7 +109,7 @@ class Decider:
             return Decision(replace(kind, route="moves"), self._listing(moves, nbytes), extras)
         is_join = min(len(sources), len(moves)) > 1 and len(destinations) == 1
         if is_join and (together := self.programs.shuffle_together(moves, self.target)):
-            program = self.programs.joint_program(together, nbytes, count, self.target)
+            program = self.programs.joint_program(together, nbytes, count, self.target, moves[0])
             return Decision(replace(kind, is_narrow=True), program, extras)
         kind = replace(kind, bits=narrowed_bits(plan))
         if suits_blocks(plan):
@@ -173,7 +173,7 @@ class Decider:
             return Decision(kind, programs.Program(programs.header(0)), extras)
 
         rows, row_bytes = prod(dims[:axis]), prod(dims[axis:]) * result.dtype.itemsize
-        if not casts and pad is None and axis and groups <= tuning.MOST_GROUPS:
+        if len(self.dtypes) == 1 and pad is None and axis and groups <= tuning.MOST_GROUPS:
             kind = replace(kind, is_narrow=rows >= LINE and row_bytes <= tuning.LARGEST_CELL)
         arranged, inner_axis = None, axis
         if not casts and are_dense and destination.is_dense and isinstance(joining, Concat | Stack):

@@ -97,6 +97,32 @@ class NumPyAdapter(Views):
         return allocating(x.repeat, nbytes, counts, axis) if nbytes < 1 << 60 else None
 
 
+def wide_concat(arrays: Any, axis: Any) -> NDArray[Any] | None:
+    """NumPy's own, where that is a plain copy which ends before our threads could help."""
+    dtype, nbytes = arrays[0].dtype, 0
+    for x in arrays[: tuning.FEW_TINY_OPERANDS + 1]:
+        if (
+            type(x) is not np.ndarray
+            or x.dtype is not dtype
+            or (nbytes := nbytes + x.nbytes) > tuning.NUMPY_WIDE_TOTAL
+        ):
+            return None
+    if (
+        len(arrays) > tuning.FEW_TINY_OPERANDS
+        or dtype not in TINY_DTYPES
+        or current_settings().engine != "auto"
+    ):
+        return None
+    try:
+        for x in arrays:
+            if not x.flags.c_contiguous or x.strides[axis] * x.shape[axis] < tuning.NUMPY_WIDE_ROW:
+                return None
+        result = allocating(np.concatenate, nbytes, arrays, axis)
+    except (TypeError, ValueError, IndexError):
+        return None  # The request words the error better.
+    return result if result is not None and result.flags.c_contiguous else None
+
+
 def _on_arrays(request: Request, values: Arrays) -> tuple[Request, Arrays]:
     """Numbers and lists of them are read as one: an array for each takes longer than the join."""
     first = values[0]

@@ -171,6 +171,26 @@ def in_rows(
     return Arrangement(kernel, choices, *ends, item, [inner], others, strands=strands)
 
 
+def rows_and_span(move: Move) -> tuple[tuple[Loop, ...], tuple[Loop, ...]]:
+    """The outer loops, and the inner ones that leave no gap in the destination."""
+    step, cut = move.operation.destination.itemsize, len(move.loops)
+    while cut and move.loops[cut - 1].destination == step:
+        cut -= 1
+        step *= move.loops[cut].extent
+    return move.loops[:cut], move.loops[cut:]
+
+
+def shared_copy(moves: Sequence[Move]) -> Move | None:
+    """The first that is no fill, if one kernel and one drain can serve them all."""
+    copies = [move for move in moves if move.operation.kind != "fill"]
+    if not copies or any([move.operation != copies[0].operation for move in copies]):
+        return None
+    kind, old, *_ = copies[0].operation
+    # The drain casts whole rows, so it would cast a fill too.
+    is_cast = kind == "cast" and len(copies) == len(moves) and old.kind != "c"
+    return copies[0] if kind == "copy" or is_cast else None
+
+
 def shares_lines(loop: Loop) -> bool:
     return -LINE < loop.source < LINE and loop.source != 0
 

@@ -67,8 +67,12 @@ def program_for(moves: Sequence[Move], sources: int, target: Target) -> Program:
     return _whole(parts, sources, target)
 
 
-def joint_program(arranged: Arrangement, nbytes: int, sources: int, target: Target) -> Program:
-    return _whole([Part(arranged, COPY, nbytes)], sources, target)
+def joint_program(
+    arranged: Arrangement, nbytes: int, sources: int, target: Target, first: Move | None = None
+) -> Program:
+    """With the cast, if any, of the `first` of the moves that were joined."""
+    conversion = conversion_of(first.operation, target) if first else COPY
+    return _whole([Part(arranged, conversion, nbytes)], sources, target)
 
 
 def _whole(parts: Sequence[Part], sources: int, target: Target) -> Program:

@@ -22,6 +22,8 @@ TORCH_ROWS_TOTAL = 2 << 20
 """Likewise up to this size when it flips, rolls or picks such rows."""
 NUMPY_TAKE_FROM, NUMPY_TAKE = L2, 384 << 10
 """From an array in the cache NumPy takes as fast as one thread of ours, up to such a result."""
+NUMPY_WIDE_ROW, NUMPY_WIDE_TOTAL = 256, 3 << 19
+"""NumPy joins dense rows of this size at copy speed. Only beyond this total do threads repay us."""
 NUMPY_REPEAT = 32
 """NumPy repeats slices up to this size sooner than we could list an index for each copy."""
 JAX_KERNEL_FROM, JAX_MANY_OPERANDS = 256 << 10, 128

@@ -28,10 +28,11 @@ def uses_numpy_dtypes(xp: Any) -> bool:
     )
 
 
-def run_encoding(step: Encoding, x: Array, operand: Group, xp: Any) -> Array:
+def run_encoding(step: Encoding, x: Array, operand: Group, xp: Any, fits: bool = False) -> Array:
+    """`fits` says that the values are known to fit the step's bits."""
     match step:
         case encodings.PackBits(bits):
-            if narrows(bits, operand.dtype) and operand.nbytes:
+            if narrows(bits, operand.dtype) and operand.nbytes and not fits:
                 check_fit(*_extremes(x), bits, operand.dtype)
             return _packed(_bytes_of(x, operand.dtype.newbyteorder("="), xp), bits, xp)
         case encodings.UnpackBits(bits, dtype):

@@ -8,6 +8,7 @@ from typing import Any, Never, SupportsIndex, get_args
 from numpy import array, ascontiguousarray, concatenate, ndarray
 
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options
+from restride.dispatch.numpy_arrays import wide_concat
 from restride.dispatch.registry import adapter_for
 from restride.native.tuning import FEW_TINY_OPERANDS
 from restride.plans.axes import as_axis
@@ -74,6 +75,8 @@ def concat(
                 return ascontiguousarray(concatenate(arrays, axis))  # type: ignore[arg-type]
             except (TypeError, ValueError, OverflowError):
                 pass  # The request below words the error better.
+        elif (result := wide_concat(arrays, axis)) is not None:
+            return result
 
     request = _concat_request(None if axis is None else as_axis(axis))
     return run(request, as_operands(arrays, "concat"), given, scale, offset)[0]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from restride.moves.moves import LINE
 from restride.native.codegen.targets import Lookup
 
 MOST_TERMS = 8
@@ -24,6 +25,8 @@ class Cell(NamedTuple):
     origins: tuple[Origin, ...]
     steps: tuple[int, ...]
     """For each strand."""
+    constants: int = 0
+    """How many of the first strands are a constant, from which a whole line may be read."""
 
 
 class RecipeRecord(NamedTuple):
@@ -81,7 +84,7 @@ def _strand_spans(cell: Cell, period: int) -> list[tuple[int, int]]:
     spans = []
     for number, step in enumerate(cell.steps):
         offsets = [offset for strand, offset in cell.origins if strand == number]
-        travel = (period - 1) * step
+        travel = LINE if number < cell.constants else (period - 1) * step
         spans.append((min(offsets) + min(travel, 0), max(offsets) + max(travel, 0) + cell.unit))
     return spans
 

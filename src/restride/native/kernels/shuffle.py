@@ -1,14 +1,23 @@
 """Any short repeating cell of bytes: RGB, stereo, steps, flips, narrow joins."""
 
+import ctypes
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from restride.moves.moves import LINE, Loop, Move, is_table, iterations
+from restride.moves.moves import LINE, OPERAND, Loop, Move, iterations
 from restride.moves.symbols import size_class
 from restride.native import tuning
-from restride.native.arrangement import Arrangement, Kernel, Nest, Strand, in_rows
+from restride.native.arrangement import (
+    Arrangement,
+    Kernel,
+    Nest,
+    Strand,
+    in_rows,
+    rows_and_span,
+    shared_copy,
+)
 from restride.native.codegen.ir import (
     WORD_BYTES,
     Function,
@@ -45,29 +54,39 @@ def _offer_shuffles(nest: Nest) -> Iterator[Arrangement]:
 
 
 def shuffle_together(moves: Sequence[Move], target: Target) -> Arrangement | None:
-    """One shuffle for the unlike pieces of a narrow join, so that each line is written once."""
-    if not all([move.loops and move.operation.kind == "copy" for move in moves]):
+    """One shuffle for the unlike pieces of a short row, so that each line is written once."""
+    if (first := shared_copy(moves)) is None or not (rows := rows_and_span(first)[0]):
         return None
-    first, units = moves[0], []
-    rows, _, row_bytes = first.loops[0]
-    for (outer, *inner), source, destination, _ in moves:
-        if (outer.extent, outer.destination) != (rows, row_bytes) or is_table(outer.source):
+    (*others, inner), units, constants = rows, [], []
+    if inner.destination > 2 * tuning.LARGEST_CELL:
+        return None
+    for move in moves:
+        own_rows, span = rows_and_span(move)
+        if not own_rows or [*own_rows[:-1]] != others or own_rows[-1][::2] != inner[::2]:
             return None
-        if max(abs(outer.source), row_bytes) > 2 * tuning.LARGEST_CELL:
+        step, source = own_rows[-1].source, move.source - first.source
+        if abs(step) > 2 * tuning.LARGEST_CELL:
             return None
-        sources = _offsets(source - first.source, [loop[:2] for loop in inner])
-        places = _offsets(int(destination), [(extent, int(step)) for extent, _, step in inner])
-        units += [
-            (at, offset, int(outer.source)) for at, offset in zip(places, sources, strict=True)
-        ]
+        if move.operation.kind == "fill":
+            # Like every constant, it lies at its address from the table's first entry, a zero.
+            constants.append(ctypes.create_string_buffer(move.operation.constant + bytes(LINE)))
+            source += ctypes.addressof(constants[-1]) - OPERAND
+        sources = _offsets(source, [loop[:2] for loop in span])
+        places = _offsets(move.destination - first.destination, [loop[::2] for loop in span])
+        units += [(int(at), offset, int(step)) for at, offset in zip(places, sources, strict=True)]
     units.sort(key=lambda unit: unit[0])
-    item, start = first.operation.source.itemsize, units[0][0]
-    if [place for place, _, _ in units] != list(range(start, start + row_bytes, item)):
+    (_, old, new, *_), start = first.operation, units[0][0]
+    if [at for at, _, _ in units] != list(range(start, start + inner.destination, new.itemsize)):
         return None
-    origins = [(offset, step) for _, offset, step in units]
-    return next(
-        _shuffled(first._replace(destination=start), item, origins, outer, [], target), None
+    origins, whole = (
+        [unit[1:] for unit in units],
+        first._replace(destination=first.destination + start),
     )
+    for arranged in _shuffled(
+        whole, old.itemsize, origins, inner, others[::-1], target, bool(constants)
+    ):
+        return arranged._replace(memory=(arranged.memory, constants))
+    return None
 
 
 def _offsets(start: int, loops: Sequence[tuple[int, int]]) -> list[int]:
@@ -86,6 +105,7 @@ def _shuffled(
     inner: Loop,
     others: list[Loop],
     target: Target,
+    has_constants: bool = False,
 ) -> Iterator[Arrangement]:
     """`origins` holds the source offset and step of each unit of the cell."""
     strands: list[Strand] = []
@@ -95,7 +115,11 @@ def _shuffled(
         if not strands or offset - previous > LINE or step != strands[-1].step:
             strands.append(Strand(offset, step))
         located[number], previous = (len(strands) - 1, int(offset - strands[-1].offset)), offset
-    cell = Cell(unit, tuple(located), tuple([strand.step for strand in strands]))
+    # Constants sort first, since they count from before the first operand.
+    constants = sum(
+        [has_constants and strand.offset < -OPERAND // 2 and strand.step == 0 for strand in strands]
+    )
+    cell = Cell(unit, tuple(located), tuple([strand.step for strand in strands]), constants)
     length = size_class(inner.extent)
     for lookup in target.lookups:
         if recipe := recipe_for(cell, lookup, min(length, 2 * LINE)):

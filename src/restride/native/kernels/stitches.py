@@ -12,7 +12,7 @@ from typing import NamedTuple
 from restride.moves.moves import LINE, Loop, Move, iterations
 from restride.moves.symbols import smaller
 from restride.native import tuning
-from restride.native.arrangement import Arrangement, Kernel, Strand
+from restride.native.arrangement import Arrangement, Kernel, Strand, rows_and_span, shared_copy
 from restride.native.codegen.ir import Function, Record, Value, size_of
 from restride.native.runtime.frame import Frame, by_grain, copy_covering
 
@@ -40,7 +40,7 @@ def sharing_rows(moves: Sequence[Move]) -> list[list[Move]]:
 
 
 def _adjoin(first: Move, second: Move) -> bool:
-    (rows, span), (other_rows, _) = _rows_and_span(first), _rows_and_span(second)
+    (rows, span), (other_rows, _) = rows_and_span(first), rows_and_span(second)
     end = first.destination + iterations(span) * first.operation.destination.itemsize
     return bool(rows) and end == second.destination and _same(rows, other_rows, slice(0, 3, 2))
 
@@ -49,28 +49,15 @@ def _same(loops: Sequence[Loop], others: Sequence[Loop], fields: slice) -> bool:
     return len(loops) == len(others) and [x[fields] for x in loops] == [x[fields] for x in others]
 
 
-def _rows_and_span(move: Move) -> tuple[tuple[Loop, ...], tuple[Loop, ...]]:
-    """The outer loops, and the inner ones that leave no gap in the destination."""
-    step, cut = move.operation.destination.itemsize, len(move.loops)
-    while cut and move.loops[cut - 1].destination == step:
-        cut -= 1
-        step *= move.loops[cut].extent
-    return move.loops[:cut], move.loops[cut:]
-
-
 def stitched(moves: Sequence[Move]) -> Arrangement | None:
     """For one such group. None where its moves do better apart."""
-    copies = [move for move in moves if move.operation.kind != "fill"]
-    if not copies or any([move.operation != copies[0].operation for move in copies]):
+    if (first := shared_copy(moves)) is None:
         return None
-    kind, old, new, *_ = copies[0].operation
-    # The drain casts whole rows, so it would cast a fill too.
-    if kind == "pack" or (kind == "cast" and (len(copies) < len(moves) or old.kind == "c")):
-        return None
-    origin, (rows, _) = reduce(smaller, [move.source for move in copies]), _rows_and_span(copies[0])
+    copies, (_, old, new, *_) = [x for x in moves if x.operation.kind != "fill"], first.operation
+    origin, (rows, _) = reduce(smaller, [move.source for move in copies]), rows_and_span(copies[0])
     stitches, fillers, row_bytes = [], [], 0
     for move in moves:
-        own_rows, span = _rows_and_span(move)
+        own_rows, span = rows_and_span(move)
         size = move.operation.source.itemsize
         row_bytes += (span_bytes := iterations(span) * size)
         if move.operation.kind == "fill":
