@@ -89,7 +89,7 @@ def test_float8_casts_are_fused(native_runs, name):
 
 
 def test_a_cast_that_is_not_fused_goes_in_blocks(native_runs):
-    x = np.random.default_rng(0).uniform(-100, 100, (900, 1100))
+    x = np.random.default_rng(0).uniform(-100, 100, (1500, 1700))
     plan = rs.plan_transpose(x, dtype="i2", casting="unsafe")
     assert np.array_equal(plan(x), x.T.astype("i2"))
     assert "in blocks" in plan.explain(x)
