@@ -13,7 +13,7 @@ import restride as rs
 from restride.bench.jobs import VARYING
 from restride.dispatch import prepared
 from restride.moves.moves import OPERAND
-from restride.moves.symbols import Trace, larger, size_class, smaller
+from restride.moves.symbols import Trace, if_less, larger, size_class, smaller
 from restride.native import engine, program
 from restride.native.layouts import Reader, table_of
 from tests.differential import tuned
@@ -31,6 +31,7 @@ STEPS = [
     lambda a, b: abs(a) if a < b else -b,
     lambda a, b: 5 if a == b else 100 // larger(1, a),
     lambda a, b: a + 1 if a >= 3 and b != 0 else size_class(abs(b)),
+    lambda a, b: if_less(a, b, a % 7, b * 3),
     lambda a, b: (a % 9 * OPERAND + b + OPERAND // 2) // OPERAND,
     lambda a, b: [a, b, 7][a % 3],
     lambda a, b: sorted([a, b, 2])[1],

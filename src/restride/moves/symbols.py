@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 LIMIT = 1 << 62
 """Sizes and strides of real memory stay within this, and so does what is made of them alone."""
-SIZE_CLASSES = (*range(17), 24, 32, 48, 64, 96, 128, 256)
+SIZE_CLASSES = (*range(17), 24, 32, 48, 64, 96, 128)
 
 Opcode = IntEnum(
     "Opcode",
@@ -235,6 +235,14 @@ def _extreme(opcode: Opcode, first: Any, second: Any) -> int:
     return cast(int, first.trace.compute(opcode, first, second))
 
 
-def size_class(size: int, longest: int = SIZE_CLASSES[-1]) -> int:
-    """A plain integer, equal to a short size and a little below a long one, up to `longest`."""
-    return longest if size >= longest else SIZE_CLASSES[bisect_right(SIZE_CLASSES, size) - 1]
+def if_less(left: int, right: int, then: int, otherwise: int) -> int:
+    """`then if left < right else otherwise`, likewise without a guard. Both are computed."""
+    is_less = smaller(larger(right - left, 0), 1)
+    chosen = otherwise + (then - otherwise) * is_less
+    # This changes nothing, but lets a trace know the bounds.
+    return smaller(larger(chosen, smaller(then, otherwise)), larger(then, otherwise))
+
+
+def size_class(size: int) -> int:
+    """A plain integer, equal to a short size and a little below a long one."""
+    return SIZE_CLASSES[bisect_right(SIZE_CLASSES, size) - 1]

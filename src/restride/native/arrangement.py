@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from restride.moves.moves import LINE, OPERAND, Loop, Move, is_table, iterations
-from restride.moves.symbols import size_class
+from restride.moves.symbols import larger
 from restride.native import tuning
 from restride.native.codegen.compiler import Generator
 from restride.native.codegen.conversions import COPY, Conversion
@@ -66,7 +66,8 @@ class Arrangement(NamedTuple):
     details: int = 0
     memory: object = None
     """Whatever the addresses above point into, to keep it alive."""
-    cost: float = 0
+    cost: int = 0
+    """Zero where no other kernel need be asked."""
     steps: Sequence["Part"] = ()
     """What a chain does to each of its cells."""
     picks: Picks | None = None
@@ -155,8 +156,13 @@ class Nest:
             else:
                 return source, destination, along, across, rest
 
-    def row_cost(self, along: Sequence[Loop]) -> float:
-        return tuning.ROW_COST / (size_class(iterations(along)) * size_class(self.item))
+    def row_cost(self, along: Sequence[Loop]) -> int:
+        return cost_of(tuning.ROW_COST, iterations(along) * self.item)
+
+
+def cost_of(instructions: int, nbytes: int) -> int:
+    """Costs are integers, so that a trace can compute them and need guard only the choice."""
+    return larger(1, instructions * tuning.COST_BYTES // nbytes)
 
 
 def in_rows(

@@ -17,9 +17,8 @@ from restride.moves.moves import (
     merged,
     split_address,
 )
-from restride.moves.symbols import size_class
 from restride.native import tuning
-from restride.native.arrangement import Arrangement, Nest, Part, Picks
+from restride.native.arrangement import Arrangement, Nest, Part, Picks, cost_of
 from restride.native.codegen.conversions import COPY, PACKED, Conversion, Scalar, conversion_between
 from restride.native.codegen.targets import Target
 from restride.native.kernels.chain import cell_of, chained, steps_through
@@ -127,9 +126,7 @@ def _with_draining(way: Arrangement) -> Arrangement:
     length = iterations(way.along)
     if not way.across or way.across[0].destination == length * way.along[0].destination:
         return way
-    return way._replace(
-        cost=way.cost + tuning.SPAN_COST / (size_class(length) * size_class(way.item))
-    )
+    return way._replace(cost=way.cost + cost_of(tuning.SPAN_COST, length * way.item))
 
 
 def _packed_parts(move: Move, target: Target) -> list[Part]:

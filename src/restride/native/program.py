@@ -96,7 +96,13 @@ def row_program(moves: Sequence[Move], nbytes: int, target: Target) -> Program:
 
 
 def _row_parts(moves: Sequence[Move], target: Target) -> list[Part]:
-    if len(moves) > 1 and (together := shuffle_together(moves, target) or stitched(moves)):
+    # A shuffle serves one width and shift alone, so it comes first only for the shortest rows.
+    together = len(moves) > 1 and (
+        shuffle_together(moves, target, tuning.STITCH_FROM)
+        or stitched(moves)
+        or shuffle_together(moves, target)
+    )
+    if together:
         conversion = conversion_of(moves[0].operation, target)
         return [Part(together, conversion, sum([move.nbytes for move in moves]))]
     return [part for move in moves for part in parts_for(move, target)]

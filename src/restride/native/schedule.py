@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from restride.moves.moves import LINE, Loop, is_table, iterations
-from restride.moves.symbols import larger, smaller
+from restride.moves.symbols import if_less, larger, smaller
 from restride.native import tuning
 from restride.native.arrangement import Arrangement, Part, shares_lines
 from restride.native.codegen.conversions import COPY, Conversion
@@ -158,10 +158,12 @@ def _tiled_block(arranged: Arrangement, budget: int, row_bytes: int) -> tuple[in
     most = smaller(tuning.TABLE_ENTRIES, 8 * tuning.STRIP // (weight * arranged.least_across))
     columns = smaller(larger(columns, items // height), most)
     columns = _even_share(length, columns, larger(arranged.least_along, LINE // step))
-    if length * weight <= tuning.WHOLE_ROW and row_bytes > tuning.DIRECT_ROW:
-        columns = length
+    if row_bytes > tuning.DIRECT_ROW:
+        columns = if_less(tuning.WHOLE_ROW, length * weight, columns, length)
     rows = smaller(items // columns, tuning.TABLE_ENTRIES)
-    return columns, rows if rows >= 2 * height else _even_share(height, rows, arranged.least_across)
+    return columns, if_less(
+        rows, 2 * height, _even_share(height, rows, arranged.least_across), rows
+    )
 
 
 def _turn(arranged: Arrangement, along: Side, across: Side, segment: int) -> tuple[int, int]:
@@ -192,7 +194,7 @@ def _tiles_conflict(arranged: Arrangement) -> bool:
     if not arranged.skews:
         return False
     strides = arranged.along[0].source, arranged.across[0].destination
-    return any(stride % tuning.CONFLICT == 0 and not is_table(stride) for stride in strides)
+    return any(not is_table(stride) and stride % tuning.CONFLICT == 0 for stride in strides)
 
 
 def _rows_collide(arranged: Arrangement) -> bool:
@@ -220,18 +222,19 @@ def _reads_spans(arranged: Arrangement) -> bool:
 
 def _keep_phase(strides: Sequence[int]) -> bool:
     """Whether these steps leave an address's place within its line unchanged."""
-    return not any(stride % LINE or is_table(stride) for stride in strides)
+    drift = sum([stride % LINE for stride in strides])
+    return not (drift or any(map(is_table, strides)))
 
 
 def _side(loops: Sequence[Loop], block: int, least_last: int, slack: int) -> Side:
     total = iterations(loops)
-    if len(loops) > 1 and not slack and total > block:
-        # A whole number of the inner loops lets all blocks share one table.
-        period = total // loops[-1].extent
-        if 4 * period <= block and period % least_last == 0:
-            block -= block % period
     if total - least_last < block:
         return Side(loops, total, total, 1, total)
+    if len(loops) > 1 and not slack:
+        # A whole number of the inner loops lets all blocks share one table, if they are short.
+        period = iterations(loops[:-1])
+        misfit = larger(4 * period - block, 0) + period % least_last
+        block = if_less(0, misfit, block, block - block % period)
     blocks = larger(2, (total - least_last) // block + 1)
     return Side(loops, total, block, blocks, block + least_last + slack)
 

@@ -52,8 +52,8 @@ TEMPLATE_BYTES = 32 << 20
 
 # Choosing a kernel
 
-GOOD_ENOUGH = 0.14
-"""Costs are roughly instructions for each byte. At this one a kernel keeps up with memory."""
+COST_BYTES, GOOD_ENOUGH = 1000, 140
+"""A cost counts the instructions for so many bytes. At this one a kernel keeps up with memory."""
 ROW_COST, SPAN_COST = 3, 32
 """The instructions that it takes to tabulate a row, and to queue one for the drain."""
 LONG_ROW = 1024
@@ -80,6 +80,8 @@ PICK_COST = 32
 """Towards the use of threads, each index counts as this many bytes."""
 FACTOR_PERIOD = 4096
 """Scales that repeat within this many bytes of the result are listed for every item."""
+STITCH_FROM = 128
+"""Longer rows are stitched about as fast as they are shuffled."""
 STITCHED_ITEMS = 32
 """A row's margin of more small items than this does better in a kernel that has vectors."""
 STITCHED_BAND = 1024
@@ -92,7 +94,7 @@ OBJECTS_AHEAD = 32
 """How many objects ahead their counts of references are fetched."""
 CHAIN_CELL = L2 // 4
 """Two cells of a chain share the second-level cache."""
-CHAIN_COST, CHAIN_FROM, CAST_CHAIN_FROM = 0.2, L3 // 4, 64 << 10
+CHAIN_COST, CHAIN_FROM, CAST_CHAIN_FROM = 200, L3 // 4, 64 << 10
 """In the cache one awkward step is as fast as two good ones, but a cast has a buffer anyway."""
 
 # Blocks

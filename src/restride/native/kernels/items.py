@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from restride.moves.moves import LINE, OPERAND, Loop, is_table
-from restride.moves.symbols import size_class
-from restride.native.arrangement import Arrangement, Kernel, Nest, floor_power, in_rows
+from restride.moves.symbols import smaller
+from restride.native.arrangement import Arrangement, Kernel, Nest, cost_of, floor_power, in_rows
 from restride.native.codegen.conversions import Conversion, load_converted
 from restride.native.codegen.ir import Function, Value
 from restride.native.runtime.factors import ItemFactors
@@ -76,7 +76,7 @@ def _offer_items(nest: Nest) -> Iterator[Arrangement]:
         yield _scattered(ITEMS, choices, nest)
         return
     source, destination, along, across, rest = nest.crossed
-    cost = (3 if choices["exact"] else 5) / size_class(nest.item, LINE)
+    cost = cost_of(3 if choices["exact"] else 5, smaller(nest.item, LINE))
     if len(along) == 1 and not across and not is_table(along[0].source):
         strided = in_rows(ITEMS, {**choices, "tabled": False}, nest.move, nest.item, along[0], rest)
         yield strided._replace(cost=cost)

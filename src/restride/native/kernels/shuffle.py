@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from math import ceil
 from operator import or_
 from typing import NamedTuple
 
@@ -53,12 +54,14 @@ def _offer_shuffles(nest: Nest) -> Iterator[Arrangement]:
         reach = loop.extent * abs(loop.source)
 
 
-def shuffle_together(moves: Sequence[Move], target: Target) -> Arrangement | None:
+def shuffle_together(
+    moves: Sequence[Move], target: Target, widest: int = 2 * tuning.LARGEST_CELL
+) -> Arrangement | None:
     """One shuffle for the unlike pieces of a short row, so that each line is written once."""
     if (first := shared_copy(moves)) is None or not (rows := rows_and_span(first)[0]):
         return None
     (*others, inner), units, constants = rows, [], []
-    if inner.destination > 2 * tuning.LARGEST_CELL:
+    if inner.destination > widest:
         return None
     for move in moves:
         own_rows, span = rows_and_span(move)
@@ -120,12 +123,16 @@ def _shuffled(
         [has_constants and strand.offset < -OPERAND // 2 and strand.step == 0 for strand in strands]
     )
     cell = Cell(unit, tuple(located), tuple([strand.step for strand in strands]), constants)
-    length = size_class(inner.extent)
     for lookup in target.lookups:
-        if recipe := recipe_for(cell, lookup, min(length, 2 * LINE)):
+        recipe = recipe_for(cell, lookup, 2 * LINE)
+        if recipe and recipe.period > inner.extent:
+            recipe = recipe_for(cell, lookup, size_class(inner.extent))
+        if recipe:
             # Measured against tiles: many terms cost more than their count, narrow vectors less,
             # and setting out on a row as much as three periods.
-            weight = (1.5 if recipe.terms <= 5 else 3) + 3 * recipe.period / length
+            cost = recipe.cost * (lookup.width / LINE) ** 0.25 * tuning.COST_BYTES
+            steady = ceil(cost * (1.5 if recipe.terms <= 5 else 3))
+            setting_out = ceil(cost * 3 * recipe.period) // inner.extent
             fits = recipe.vectors * recipe.terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
             choices = {
                 "lookup": lookup,
@@ -137,7 +144,7 @@ def _shuffled(
                 least_along=recipe.period,
                 details=recipe.address,
                 memory=recipe,
-                cost=recipe.cost * weight * (lookup.width / LINE) ** 0.25,
+                cost=steady + setting_out,
             )
             return
 

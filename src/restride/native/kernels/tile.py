@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from math import ceil
 
 from restride.moves.moves import LINE, iterations
-from restride.moves.symbols import size_class
+from restride.moves.symbols import smaller
 from restride.native import tuning
-from restride.native.arrangement import Arrangement, Kernel, Nest, floor_power
+from restride.native.arrangement import Arrangement, Kernel, Nest, cost_of, floor_power
 from restride.native.codegen.ir import BYTE, Function, Number, Value, Words, integer, vector
 from restride.native.runtime.frame import Frame
-from restride.shapes.tiling import round_up
 
 LANE = 16
 """Interleaving within this many bytes is one cheap instruction on every target."""
@@ -28,19 +28,20 @@ def _offer_tiles(nest: Nest) -> Iterator[Arrangement]:
     if not (is_plain or (is_odd and nest.target.lookups)):
         return
 
-    length, height = (size_class(iterations(side)) for side in (along, across))
-    rows, columns = (
-        floor_power(total, floor_power(LINE // item, LINE)) for total in (length, height)
-    )
+    length, height = (smaller(iterations(side), tuning.LONG_SIDE) for side in (along, across))
+    widest = floor_power(LINE // item, LINE)
+    rows, columns = floor_power(length, widest), floor_power(height, widest)
     if columns == LINE and across[0].destination % tuning.SAME_SET == 0:
         columns //= 2
-    waste = round_up(length, rows) * round_up(height, columns) / (length * height)
     loads = 1 if is_plain else 3
-    cost = waste / item * ((loads + rows.bit_length() / 2) / columns + loads / rows)
     if _is_narrow(item, rows, columns):
-        cost = waste / item * ((loads + 0.5) / columns + (loads + columns.bit_length() - 1) / rows)
-    elif min(rows, columns) * item >= LINE // 2:
-        cost = min(cost, tuning.GOOD_ENOUGH)
+        each = (loads + 0.5) * rows + (loads + columns.bit_length() - 1) * columns
+    else:
+        each = (loads + rows.bit_length() / 2) * rows + loads * columns
+    tiles = ((length + rows - 1) // rows) * ((height + columns - 1) // columns)
+    cost = cost_of(tiles * ceil(each), length * height * item)
+    if min(rows, columns) * item >= LINE // 2:
+        cost = smaller(cost, tuning.GOOD_ENOUGH)
     choices = {"item": item, "spacing": int(spacing), "along": rows, "across": columns}
     yield Arrangement(TILE, choices, source, destination, item, along, across, rest)._replace(
         least_along=rows,
