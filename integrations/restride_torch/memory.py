@@ -1,7 +1,7 @@
 """Tensors as plain memory: what is torch's own about the one route."""
 
 from functools import cache
-from operator import mul
+from operator import attrgetter, mul
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ from restride_torch import dtypes as types
 Tensors = tuple[Tensor, ...]
 
 PLAIN_TYPES = Tensor, Parameter
+_requires_grad = attrgetter("requires_grad")
 
 
 @cache
@@ -84,9 +85,12 @@ class TensorMemory(PlainAdapter):
     def are_tiny(self, arrays: Arrays) -> bool:
         return sum(map(Tensor.numel, arrays)) <= tuning.TINY_ITEMS
 
-    def prefers_own(self, arrays: Arrays) -> bool:
-        is_small = len(arrays) * arrays[0].nbytes <= tuning.FOLD_FROM
-        return is_small and arrays[0].dtype not in types.NOT_FOR_TORCH
+    def suits_own_functions(self, arrays: Arrays) -> bool:
+        return arrays[0].dtype not in types.NOT_FOR_TORCH and not any(map(_requires_grad, arrays))
+
+    def is_new(self, result: Tensor, operand: Tensor) -> bool:
+        shares = result.untyped_storage().data_ptr() == operand.untyped_storage().data_ptr()
+        return result.is_contiguous() and not shares
 
     def promoted(self, request: Request, dtypes: Any, dtype: Any, out: Any) -> Any:
         if dtype is None and (len(dtypes) == 1 or not request.promotes):

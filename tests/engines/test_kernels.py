@@ -48,7 +48,7 @@ def random_array(shape, dtype):
 )
 def test_large_moves(monkeypatch, native_runs, shape, dtype, view, kernel, offset):
     # Only Linux can tell that two fenced arrays are not maps of the same memory.
-    monkeypatch.setattr("restride.dispatch.call.may_alias", lambda *_: False)
+    monkeypatch.setattr("restride.dispatch.outs.may_alias", lambda *_: False)
     x = view(random_array(shape, dtype))
     out = fenced_bytes(x.nbytes, at_end=False, offset=offset).view(dtype).reshape(x.shape)
     with tuned(STREAM_FROM=12 << 20):

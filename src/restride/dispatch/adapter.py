@@ -198,9 +198,13 @@ class PlainAdapter(Adapter):
     def are_tiny(self, arrays: Arrays) -> bool:
         return sum([x.size for x in arrays if type(x) is np.ndarray]) <= tuning.TINY_ITEMS
 
-    def prefers_own(self, arrays: Arrays) -> bool:
-        """Whether, with no template, its own operations beat NumPy's on views of these arrays."""
-        return False
+    def suits_own_functions(self, arrays: Arrays) -> bool:
+        """Whether the library's functions would keep these arrays' bits, and record nothing."""
+        return True
+
+    def is_new(self, result: Array, operand: Array) -> bool:
+        """Whether what such a function returned is in C order, and in memory of its own."""
+        return bool(result is not operand and result.flags.owndata and result.flags.c_contiguous)
 
     def promoted(self, request: Request, dtypes: Any, dtype: Any, out: Any) -> Any:
         """The dtype to cast to, from the distinct ones of the operands and NumPy's of `out`.

@@ -7,8 +7,8 @@ from array_api_compat import array_namespace, is_writeable_array
 from numpy.typing import NDArray
 
 from restride.dispatch.adapter import Adapter, Array, Arrays, Options, check_out
-from restride.dispatch.call import writable_views
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
+from restride.dispatch.outs import writable_views
 from restride.dispatch.registry import adapter_for
 from restride.memory.overlap import check_apart
 from restride.memory.views import view_of

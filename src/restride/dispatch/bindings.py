@@ -14,16 +14,30 @@ from restride.dispatch.adapter import Array, PlainAdapter
 from restride.memory.allocation import empty
 from restride.moves.moves import LINE
 from restride.native import tuning
-from restride.native.layouts import GroupRecord
+from restride.native.layouts import NO_TABLE, GroupRecord, table_of
 from restride.plans.casting import is_number
 from restride.plans.gathers import Take, check_index_range
 from restride.plans.operands import Dims, DType
+from restride.plans.plan import Request
 from restride.plans.scaling import Scaling
 from restride.settings import current_settings
 
 _NO_SCALE, _NO_OFFSET = np.array(1.0), np.array(-0.0)
 """Adding +0.0 would not keep the sign of a zero."""
 _ENDLESS = 1 << 56
+
+
+def without_sizes(request: Request) -> tuple[Request, bytearray]:
+    """The request that stands for all of its kind, and a table of this one's own sizes."""
+    generic, sizes = request.unsized
+    table = _table_of_sizes(sizes)
+    return (request, NO_TABLE) if table is None else (generic, table)
+
+
+@lru_cache(maxsize=64)
+def _table_of_sizes(sizes: Dims) -> bytearray | None:
+    fits = len(sizes) <= 4 * tuning.MOST_GROUPS and all([abs(size) < 1 << 62 for size in sizes])
+    return table_of(sizes) if fits else None
 
 
 def indices_at(adapter: PlainAdapter, engine: Any, request: Take, x: Array) -> int | None:
@@ -129,8 +143,9 @@ def repeated_indices(counts: NDArray[Any]) -> NDArray[np.int64]:
         spare = empty((total + engine.SPARE_INDICES,), counts.dtype, total * counts.itemsize)
         engine.list_repeats(counts, spare)
         return spare[:total]
+    given = given.copy()  # NumPy would overrun its result, were another thread to raise one.
     if counts.size and given.min() < 0:
         raise ValueError(f"repeats cannot be negative, got {given.min()}")
     if given.sum(dtype=float) >= 1 << 60:
         raise ValueError(f"the repeats add up to {given.sum(dtype=float):.3g}, beyond any memory")
-    return np.arange(len(counts)).repeat(counts)
+    return np.arange(len(given)).repeat(given.astype(np.intp))

@@ -1,6 +1,6 @@
 """The one route of every call on plain memory, whichever library holds it."""
 
-from functools import cache, lru_cache
+from functools import cache
 from math import prod
 from operator import attrgetter
 from typing import Any
@@ -9,20 +9,18 @@ import numpy as np
 
 from restride import native
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options, PlainAdapter
-from restride.dispatch.bindings import factor_words, indices_at
-from restride.dispatch.decisions import fitting, has_kernels, is_movable
+from restride.dispatch.bindings import factor_words, indices_at, without_sizes
+from restride.dispatch.decisions import fitting
 from restride.dispatch.on_views import ViewCall, any_mapped, copy_mapped
+from restride.dispatch.one_off import one_off
+from restride.dispatch.outs import claim, writable_views
 from restride.dispatch.prepared import UNSEEN, prepared
-from restride.dispatch.registry import adapter_for
-from restride.memory.overlap import check_apart, may_alias
-from restride.moves.fold import dense, fold
 from restride.moves.moves import memory_of, operands_of
 from restride.native import tuning
-from restride.native.codegen.targets import target_for
-from restride.native.layouts import NO_TABLE, layouts_table, table_of
+from restride.native.layouts import NO_TABLE, table_of
 from restride.plans.encodings import check_fit
 from restride.plans.gathers import Take, check_index_range
-from restride.plans.operands import Dims, Group, operand_count, regrouped
+from restride.plans.operands import Dims, Group, regrouped
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.scaling import Scaling, is_scalable
 from restride.plans.transposes import Copy
@@ -30,7 +28,7 @@ from restride.portable.steps import Namespace
 from restride.settings import Host, Settings, current_settings
 
 _dtype_of = attrgetter("dtype")
-_NO_OUT: Any = None, NO_TABLE, None, 0
+NO_OUT: Any = None, NO_TABLE, None, 0
 
 
 def move(
@@ -45,46 +43,49 @@ def move(
     """The results, or None if the arrays are not plain memory or no kernel can apply `scaling`.
 
     `ours` says that `out` is NumPy arrays, apart from all else, whose every byte we may write.
-    If it `rehearses`, it does as `Adapter.rehearse` says.
+    If it `rehearses`, it does as `Adapter.rehearse` says. This is one long function because small
+    calls spend most of their time in it.
     """
-    out, engine, settings = options.out, native.loaded, current_settings()
+    out, wanted, casting, order = options
+    engine, settings = native.loaded, current_settings()
     if engine is None or settings.engine == "array_api":
         is_tiny = settings.engine == "auto" and adapter.are_tiny(arrays)
         engine = None if is_tiny else native.engine_for(settings)
+    needs_kernels, is_users_out = scaling or rehearses, out is not None and not ours
+
     try:
-        found, targets, views = engine and adapter.read(engine, arrays), _NO_OUT, out
+        # Read how the operands lie.
+        found, targets, views = engine and adapter.read(engine, arrays), NO_OUT, out
         if found and out is not None:
             views = out if ours else writable_views(out)
             targets = out and engine.read_arrays(views)
-        is_plain = not (scaling or rehearses)
         if not (found and targets):
-            return (
-                _move_views(adapter, request, arrays, options, ours, engine) if is_plain else None
-            )
+            if needs_kernels:
+                return None
+            return _move_views(adapter, request, arrays, options, ours, engine)
         addresses, layouts, dtypes, groups = found
         out_addresses, outs, out_dtypes, out_groups = targets
-        if (dtype := adapter.promoted(request, dtypes, options.dtype, out_dtypes)) is None:
+        dtype = adapter.promoted(request, dtypes, wanted, out_dtypes)
+        if dtype is None or (
+            scaling and not is_scalable(adapter.numpy_dtype(dtype), wanted is not None)
+        ):
             return None
-        if scaling and not is_scalable(adapter.numpy_dtype(dtype), options.dtype is not None):
-            return None
-        generic, sizes = _without_sizes(request) if request.has_sizes else (request, NO_TABLE)
-        keeps_gaps = out is not None and not ours
-        keywords = out_dtypes, keeps_gaps, options.casting, options.order, scaling is not None
+
+        # Bind their sizes to a template.
+        generic, sizes = without_sizes(request) if request.has_sizes else (request, NO_TABLE)
+        keywords = out_dtypes, is_users_out, casting, order, scaling is not None
         call = prepared(adapter, generic, dtypes, dtype, settings.isa, keywords)
-        kind, code, nbytes, extras = (
-            groups == 1 and engine.bind(call.whole.entry, layouts, outs, sizes)
-        ) or call.bind(
-            groups,
-            layouts,
-            out_groups,
-            outs,
-            sizes,
-            settings.engine == "auto" and not adapter.expects_repeats,
-        )
+        bound = groups == 1 and engine.bind(call.whole.entry, layouts, outs, sizes)
+        if not bound:
+            may_skip = settings.engine == "auto" and not adapter.expects_repeats
+            bound = call.bind(groups, layouts, out_groups, outs, sizes, may_skip)
+        kind, code, nbytes, extras = bound
         if (route := kind.route) == "views":
-            if not is_plain or (kind is UNSEEN and out is None and adapter.prefers_own(arrays)):
-                return None
-            return _move_views(adapter, request, arrays, options, ours, engine, kind is UNSEEN)
+            is_unseen = kind is UNSEEN
+            own = is_unseen and one_off(adapter, request, arrays, options, dtypes, dtype, scaling)
+            if own or needs_kernels:
+                return own or None
+            return _move_views(adapter, request, arrays, options, ours, engine, is_unseen)
     except (TypeError, ValueError):
         try:
             adapter.plan(request, arrays, options)
@@ -92,29 +93,25 @@ def move(
             raise error from None
         raise
 
+    # Check the values that the kernels trust.
+    indices: int | None = 0
+    bindings, effort = NO_TABLE, nbytes
     if kind.bits:
         (values,) = adapter.views(arrays) or ()
         check_fit(int(values.min()), int(values.max()), kind.bits, values.dtype)
-    indices: int | None = 0
-    bindings, effort = NO_TABLE, nbytes
     if type(request) is Take:
-        if out is not None:  # They might lie in `out`.
-            request = Take(
-                request.axis, request.dims, adapter.apply(Copy(), (request.indices,), DEFAULTS)[0]
-            )
+        request = request if out is None else _with_own_indices(adapter, request)
         if (indices := indices_at(adapter, engine, request, arrays[0])) is None:
             return None
         bindings, effort = table_of([indices]), nbytes + prod(request.dims) * tuning.PICK_COST
+
+    # Find memory for the results.
     if kind.results is None:
         results: Arrays = (result := adapter.empty(extras, dtype, nbytes),)
         operands = addresses, adapter.address(result)
     elif out is None:
-        results = _allocate(
-            adapter,
-            [(extras[a:b], each, extras[b]) for each, a, b in kind.results],
-            kind.axes,
-            dtype,
-        )
+        shapes = [(extras[start:stop], own, extras[stop]) for own, start, stop in kind.results]
+        results = _allocate(adapter, shapes, kind.axes, dtype)
         operands = addresses, *map(adapter.address, results)
     else:
         results, operands = out, (addresses, out_addresses)
@@ -125,26 +122,33 @@ def move(
         bindings = table_of([indices or 0, *factors[0]])
     if rehearses:
         return None if route == "halves" else (addresses, layouts, out_addresses, outs)
-    if out is not None and not ours:
+    if is_users_out:
         meets = engine.overlap(addresses, layouts, out_addresses, outs)
-        if not _claim(adapter, arrays, out, views, meets):
+        if not claim(adapter, arrays, results, views, meets):
             return _through_new(adapter, request, arrays, options._replace(dtype=dtype), scaling)
 
+    # Run.
     if route == "moves":
         call.bind_listed(code)
-    if route == "halves":
+    elif route == "halves":
         inner, (head, tail) = views_for(adapter.host).inner, kind.detail
         inner(tail, inner(head, adapter.views(arrays), None), views or adapter.views(results))
-    elif (
-        route == "maps" and type(arrays[0]) is np.ndarray and any_mapped((*arrays, *(views or ())))
-    ):
-        plan = request.plan(operands_of(memory_of(arrays)))
-        copy_mapped(
-            views_for(adapter.host).copy_block, plan, arrays[0], (views or results)[0], scaling
+        return results
+    elif route == "maps" and type(arrays[0]) is np.ndarray and any_mapped(arrays + (views or ())):
+        plan, copy = (
+            request.plan(operands_of(memory_of(arrays))),
+            views_for(adapter.host).copy_block,
         )
-    else:
-        engine.run(code, effort, operands, adapter.host, call.moves_objects, bindings)
+        copy_mapped(copy, plan, arrays[0], (views or results)[0], scaling)
+        return results
+    engine.run(code, effort, operands, adapter.host, call.moves_objects, bindings)
     return results
+
+
+def _with_own_indices(adapter: PlainAdapter, request: Take) -> Take:
+    """The user's might lie in `out`."""
+    (indices,) = adapter.apply(Copy(), (request.indices,), DEFAULTS)
+    return Take(request.axis, request.dims, indices)
 
 
 def _move_views(
@@ -181,7 +185,7 @@ def _move_views(
         views = adapter.views(out)
     elif not ours:
         meets = any([np.may_share_memory(view, x) for view in views or () for x in sources])
-        if not _claim(adapter, arrays, out, views, meets):
+        if not claim(adapter, arrays, out, views, meets):
             return _through_new(adapter, request, arrays, options._replace(dtype=dtype))
     settings = current_settings() if engine else Settings(engine="array_api")
     call.write(views or (), views_for(adapter.host), settings, is_unseen)
@@ -196,28 +200,6 @@ def _flat_items(x: Any, indices: Any) -> Any:
     return x[places].reshape(indices.shape)
 
 
-def writable_views(out: Arrays) -> Arrays:
-    views = tuple(
-        [x if type(x) is np.ndarray else adapter_for(type(x)).writable_view(x) for x in out]
-    )
-    if not all([view.flags.writeable for view in views]):
-        raise ValueError("out is read-only; pass a writable array, or drop out=")
-    return views
-
-
-def _without_sizes(request: Request) -> tuple[Request, bytearray]:
-    """The request that stands for all of its kind, and a table of this one's own sizes."""
-    generic, sizes = request.unsized
-    table = _table_of_sizes(sizes)
-    return (request, NO_TABLE) if table is None else (generic, table)
-
-
-@lru_cache(maxsize=64)
-def _table_of_sizes(sizes: Dims) -> bytearray | None:
-    fits = len(sizes) <= 4 * tuning.MOST_GROUPS and all([abs(size) < 1 << 62 for size in sizes])
-    return table_of(sizes) if fits else None
-
-
 def _allocate(adapter: PlainAdapter, groups: Any, axes: Dims | None, promoted: Any) -> Arrays:
     results: list[Array] = []
     for dims, dtype, repeat in groups:
@@ -228,21 +210,6 @@ def _allocate(adapter: PlainAdapter, groups: Any, axes: Dims | None, promoted: A
         for _ in range(repeat):
             results.append(adapter.empty(dims, own, nbytes, order))
     return tuple(results)
-
-
-def _claim(adapter: PlainAdapter, arrays: Arrays, out: Arrays, views: Any, meets: bool) -> bool:
-    """Announce the write to `out`, unless it may overlap an input. `meets` is by address alone."""
-    check_apart(views)
-    if meets:
-        return False
-    borrowed = [pair for pair in zip(out, views, strict=True) if not pair[1].flags.owndata]
-    mapped = [view for x, view in borrowed if adapter_for(type(x)).may_be_mapped(x)]
-    sources = adapter.views(tuple(filter(adapter.may_be_mapped, arrays))) if mapped else ()
-    if sources and may_alias(mapped, sources):
-        return False
-    for x, _ in borrowed:
-        adapter_for(type(x)).will_write(x)
-    return True
 
 
 def _through_new(
@@ -312,59 +279,3 @@ class Views(PlainAdapter):
 
 
 views_for = cache(Views)
-
-
-def explain(
-    adapter: PlainAdapter, request: Request, arrays: Arrays, options: Options
-) -> list[str] | None:
-    """How `move` would run a finished plan, were the arrays not tiny."""
-    out, _, casting, order = options
-    if (sources := adapter.views(arrays)) is None:
-        return None
-    settings, host, views = current_settings(), adapter.host, out and writable_views(out)
-    dtype, threads = sources[0].dtype, host.threads()[0]
-    on_views = ViewCall(request, sources, views, dtype, out is not None, casting, order)
-    if (engine := native.engine_for(settings)) and (found := engine.read_arrays(sources)):
-        _, layouts, dtypes, groups = found
-        _, outs, out_dtypes, out_groups = (views and engine.read_arrays(views)) or _NO_OUT
-        keywords = out_dtypes, out is not None, casting, order, False
-        call = prepared(views_for(host), request, dtypes, dtype, settings.isa, keywords)
-        kind, _, nbytes, _ = call.bind(groups, layouts, out_groups, outs, NO_TABLE)
-        if kind.route == "halves":
-            head, tail = kind.detail
-            (between,) = head.finished.outputs
-            first = explain(views_for(host), head, sources, Options()) or []
-            second = explain(views_for(host), tail, (np.empty(*between[:2]),), options) or []
-            return [*first, f"a temporary of {between.nbytes:,} bytes", *second]
-        if kind.route != "views":
-            partitions = max(1, nbytes // tuning.PARTITION)
-            threads = max(1, min(threads, nbytes // tuning.THREAD_FROM))
-            lines = [f"native engine, {nbytes:,} bytes written", *call.explain(kind, layouts, outs)]
-            return [*lines, f"  partitions: up to {partitions}; threads: {threads}"]
-    if (moves := on_views.moves(host)) is None:
-        return ["NumPy runs each step, on one thread"]
-    return [
-        f"portable engine, {sum([each.nbytes for each in moves]):,} bytes written",
-        *(f"  loops: {' '.join(map(str, each.loops))}" for each in moves[:8]),
-        f"  kernel: assignment in blocks of {tuning.PORTABLE_BLOCK:,} bytes; threads: {threads}",
-    ]
-
-
-def dense_program(plan: Plan, settings: Settings) -> tuple[bytearray, object] | None:
-    """The code for C-ordered operands and what must outlive it, if the plan is one program."""
-    sources, engine = dense(plan.inputs), native.engine_for(settings)
-    dtypes = tuple({group.dtype: None for group in plan.inputs})
-    keywords = None, False, "unsafe", "C", False
-    call = prepared(
-        views_for(PlainAdapter.host), Planned(plan), dtypes, dtypes[0], settings.isa, keywords
-    )
-    kind, code, _, _ = call.bind(
-        len(sources), layouts_table(sources, dtypes), 0, NO_TABLE, NO_TABLE
-    )
-    if kind.route != "views":
-        return None if kind.route == "halves" else (code, call)
-    moves, target = fold(plan, sources, dense(plan.outputs)), target_for(settings.isa)
-    if not is_movable(plan, False) or not has_kernels(moves, engine.program, target):
-        return None
-    program = engine.program.program_for(moves, operand_count(plan.inputs), target)
-    return program.code, program.memory

@@ -10,27 +10,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from restride.dispatch import shortcuts
 from restride.dispatch.adapter import Array, Arrays, Options
-from restride.dispatch.call import Views, explain
+from restride.dispatch.call import Views
+from restride.dispatch.inspection import explain
 from restride.dispatch.registry import refuse_labelled
-from restride.memory.allocation import allocating
 from restride.native import tuning
 from restride.plans.joins import Concat, Stack, joining_of, sample_positions, string_cost
 from restride.plans.operands import Group
 from restride.plans.plan import Request
 from restride.plans.scaling import Scaling
 from restride.plans.transposes import Copy
-from restride.settings import current_settings
 
-TINY_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
-"""Those that NumPy copies bit for bit, and whose tiny arrays are too small to need aligning."""
 _NESTS = list, tuple, deque
 _NUMBERS = {int, float, bool, complex}
-_SCALARS = _NUMBERS | {dtype.type for dtype in TINY_DTYPES}
+_SCALARS = _NUMBERS | {dtype.type for dtype in shortcuts.PLAIN_DTYPES}
 _FLAT_CONCATS = Concat(0), Concat(-1), Concat(None)
 
 
 class NumPyAdapter(Views):
+    quick_take, quick_repeat = staticmethod(shortcuts.take), staticmethod(shortcuts.repeat)
+
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         return super().apply(*_on_arrays(request, arrays), options)
 
@@ -44,25 +44,6 @@ class NumPyAdapter(Views):
             stacks and type(axis) is int and axis in (0, -1) and len(arrays) <= tuning.TINY_ITEMS
         )
         return _one_array(arrays) if is_small else None
-
-    def quick_take(self, x: Array, indices: Any, axis: Any) -> Array | None:
-        if not (type(x) is type(indices) is np.ndarray and indices.ndim and x.dtype in TINY_DTYPES):
-            return None
-        if (
-            indices.dtype.kind != "i"
-            or not x.flags.c_contiguous
-            or current_settings().engine != "auto"
-        ):
-            return None
-        try:
-            nbytes = x.nbytes // (x.size if axis is None else x.shape[axis]) * indices.size
-            if nbytes <= tuning.TINY_ITEMS or (
-                x.nbytes <= tuning.NUMPY_TAKE_FROM and nbytes <= tuning.NUMPY_TAKE
-            ):
-                return allocating(x.take, nbytes, indices, axis) if nbytes else None
-        except (TypeError, IndexError, ZeroDivisionError):
-            pass
-        return None
 
     def group_of(self, array: Array) -> Group:
         return super().group_of(array if type(array) is np.ndarray else plain_array(array))
@@ -80,47 +61,6 @@ class NumPyAdapter(Views):
         if not isinstance(out, np.ndarray):
             raise TypeError(f"out must be an array, got {type(out).__name__}")
         return plain_array(out)
-
-    def quick_repeat(self, x: Array, counts: NDArray[Any], axis: int | None) -> Array | None:
-        is_plain = type(x) is np.ndarray and x.dtype in TINY_DTYPES and x.flags.c_contiguous
-        if (
-            not (is_plain and x.size and counts.dtype.kind == "i")
-            or current_settings().engine != "auto"
-        ):
-            return None
-        each = x.nbytes // len(counts)
-        if (
-            x.itemsize if axis is None else x.strides[axis]
-        ) > tuning.NUMPY_REPEAT or counts.min() < 0:
-            return None
-        nbytes = each * counts.sum(dtype=float)
-        return allocating(x.repeat, nbytes, counts, axis) if nbytes < 1 << 60 else None
-
-
-def wide_concat(arrays: Any, axis: Any) -> NDArray[Any] | None:
-    """NumPy's own, where that is a plain copy which ends before our threads could help."""
-    dtype, nbytes = arrays[0].dtype, 0
-    for x in arrays[: tuning.FEW_TINY_OPERANDS + 1]:
-        if (
-            type(x) is not np.ndarray
-            or x.dtype is not dtype
-            or (nbytes := nbytes + x.nbytes) > tuning.NUMPY_WIDE_TOTAL
-        ):
-            return None
-    if (
-        len(arrays) > tuning.FEW_TINY_OPERANDS
-        or dtype not in TINY_DTYPES
-        or current_settings().engine != "auto"
-    ):
-        return None
-    try:
-        for x in arrays:
-            if not x.flags.c_contiguous or x.strides[axis] * x.shape[axis] < tuning.NUMPY_WIDE_ROW:
-                return None
-        result = allocating(np.concatenate, nbytes, arrays, axis)
-    except (TypeError, ValueError, IndexError):
-        return None  # The request words the error better.
-    return result if result is not None and result.flags.c_contiguous else None
 
 
 def _on_arrays(request: Request, values: Arrays) -> tuple[Request, Arrays]:

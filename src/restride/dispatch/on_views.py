@@ -127,7 +127,7 @@ class ViewCall:
         followed: list[float] = list(strides)
         for step, inputs in plan.steps_with_inputs():
             followed = step.follow(followed, inputs[0])
-        has_rows = followed[-1:] == [dtype.itemsize] and dims[-1:] >= (32,)
+        has_rows = followed[-1:] == [dtype.itemsize] and dims[-1:] >= (tuning.WIDE_ROW,)
         passes = 1 + sum([isinstance(step, Pad | Splice) for step in plan.steps])
         return passes * nbytes + (
             0 if has_rows else nbytes // max(1, dtype.itemsize) * tuning.LONE_ITEM_COST

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from restride import native
@@ -13,11 +13,13 @@ from restride.moves.moves import operands_of
 from restride.moves.symbols import Trace
 from restride.native import tuning
 from restride.native.codegen.targets import target_for
-from restride.native.layouts import CONTEXT, NO_TABLE, Reader, SummaryRecord
+from restride.native.layouts import CONTEXT, NO_TABLE, Reader, items_of
 from restride.plans.joins import Block, joining_of
+from restride.plans.operands import DType
 from restride.plans.plan import Request
 from restride.plans.scaling import working_dtype
 from restride.settings import Isa
+from restride.threads import NO_FORK
 
 Bound = tuple[Kind, bytearray, int, tuple[int, ...]]
 """A kind, the program's code, the bytes that it writes, and the template's extras."""
@@ -48,21 +50,37 @@ class PreparedCall:
         keywords: tuple[Any, ...],
     ) -> None:
         """`keywords` are the fields of a `Decider` from `out_dtypes` to `scales`."""
-        self._engine = engine = native.loaded
-        types = tuple(map(adapter.numpy_dtype, dtypes)), adapter.numpy_dtype(dtype)
+        self._engine, self._request, self._isa = native.loaded, request, isa
+        self._types = tuple(map(adapter.numpy_dtype, dtypes)), adapter.numpy_dtype(dtype)
+        self._keywords, self._host = keywords, adapter.host
+        self.moves_objects = self._types[1].kind == "O"
+        self.whole = self._engine.Templates()
+        self._missed, self._misses, self._missed_bytes, self._traces = NO_TABLE, 0, 0, 0
+
+    @cached_property
+    def workings(self) -> set[DType]:
+        """The dtypes in which it scales."""
+        sources, result = self._types
+        return {working_dtype(source, result) for source in sources}
+
+    def _start_deciding(self) -> None:
+        """Many requests never get this far."""
+        engine, request = self._engine, self._request
         self._decider = Decider(
-            request, *types, *keywords, engine.program, target_for(isa), adapter.host
+            request,
+            *self._types,
+            *self._keywords,
+            engine.program,
+            target_for(self._isa),
+            self._host,
         )  # type: ignore[call-arg]
-        self.moves_objects = types[1].kind == "O"
-        self.workings = {working_dtype(old, types[1]) for old in types[0] if keywords[-1]}
-        self._missed, self._misses = NO_TABLE, 0
         self._joining = joining_of(request)
         # A block is planned an operand at a time, however alike they are.
         self._is_wide = (
             isinstance(request, Block)
             and sum(map(sum, request.list_lengths[:1])) > tuning.MOST_GROUPS
         )
-        self.whole, self._joined, self._group, self._listed = (engine.Templates() for _ in range(4))
+        self._joined, self._group, self._listed = (engine.Templates() for _ in range(3))
 
     def bind(
         self,
@@ -74,21 +92,28 @@ class PreparedCall:
         may_skip: bool = False,
     ) -> Bound:
         """With `may_skip`, a call of a kind that may never come again is left `UNSEEN`."""
-        try:
-            return self._bind(groups, layouts, out_groups, outs, sizes, not may_skip)
-        except _UntracedError:
-            if self._is_worth_tracing(layouts):
-                return self._bind(groups, layouts, out_groups, outs, sizes, True)
-        return UNSEEN, NO_TABLE, 0, ()
+        if self._traces:
+            try:
+                return self._bind(groups, layouts, out_groups, outs, sizes, False)
+            except _UntracedError:
+                pass
+        if may_skip and not self._is_worth_tracing(layouts, sizes):
+            return UNSEEN, NO_TABLE, 0, ()
+        with NO_FORK:
+            if not self._traces:
+                self._start_deciding()
+            self._misses, self._missed_bytes, self._traces = 0, 0, self._traces + 1
+        return self._bind(groups, layouts, out_groups, outs, sizes, True)
 
-    def _is_worth_tracing(self, layouts: bytearray) -> bool:
-        """It is if the call is long anyway, or if calls like it seem to recur."""
-        recurs = id(self) in _latest_misses or layouts == self._missed
+    def _is_worth_tracing(self, layouts: bytearray, sizes: bytearray) -> bool:
+        """It is if the call repeats or its request seems to, or once waiting has cost as much."""
+        repeats, self._missed = layouts + sizes == self._missed, layouts + sizes
+        recurs = self._traces < tuning.EARLY_TRACES and id(self) in _latest_misses
         _latest_misses.append(id(self))
-        self._missed, self._misses = layouts, self._misses + 1
-        summary = SummaryRecord(*Reader(self._engine.summarise(layouts), place=0).words(6))
-        is_long = summary.items * self._decider.dtype.itemsize >= tuning.TRACE_FROM
-        return recurs or is_long or self._misses % tuning.MOST_MISSES == 0
+        self._misses += 1
+        self._missed_bytes += items_of(self._engine.summarise(layouts)) * self._types[1].itemsize
+        has_waited = self._misses >= tuning.MOST_MISSES or self._missed_bytes >= tuning.TRACE_FROM
+        return repeats or recurs or has_waited
 
     def _bind(
         self,

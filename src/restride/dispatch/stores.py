@@ -5,9 +5,9 @@ from itertools import combinations
 import numpy as np
 
 from restride.dispatch.adapter import Adapter, Array, Arrays, Options, check_out
-from restride.dispatch.call import writable_views
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.dispatch.numpy_arrays import plain_array
+from restride.dispatch.outs import writable_views
 from restride.dispatch.registry import adapter_for
 from restride.memory.allocation import empty
 from restride.memory.overlap import check_distinct_items

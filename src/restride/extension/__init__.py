@@ -14,9 +14,11 @@ from restride.dispatch.adapter import (
     check_out,
 )
 from restride.dispatch.array_api import ArrayApiAdapter
-from restride.dispatch.call import dense_program, explain, move, writable_views
+from restride.dispatch.call import move
+from restride.dispatch.inspection import dense_program, explain
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.dispatch.numpy_arrays import NumPyAdapter, plain_array
+from restride.dispatch.outs import writable_views
 from restride.dispatch.registry import adapter_for
 from restride.memory.overlap import check_apart, check_distinct_items
 from restride.memory.views import owner_of, view_of

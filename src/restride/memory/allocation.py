@@ -32,11 +32,14 @@ def empty(dims: Dims, dtype: DType, nbytes: int, axes: Dims | None = None) -> ND
     return np.ndarray(dims, dtype, memory, -memory.ctypes.data % LINE)
 
 
-def allocating(function: Callable[..., Any], nbytes: int, *arguments: Any) -> Any:
+def allocating(function: Callable[..., Any], nbytes: int, *arguments: Any) -> NDArray[Any] | None:
     """NumPy's own result of so many bytes, in memory like that of `empty`. None if it cannot be."""
-    if nbytes < ALIGNED_FROM:
-        return function(*arguments)
-    return native.loaded and native.loaded.in_our_memory(function, *arguments)
+    result: NDArray[Any] | None = (
+        function(*arguments)
+        if nbytes < ALIGNED_FROM
+        else native.loaded and native.loaded.in_our_memory(function, *arguments)
+    )
+    return result
 
 
 def release_memory() -> None:

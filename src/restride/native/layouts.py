@@ -38,6 +38,12 @@ class SummaryRecord(NamedTuple):
     """Negative if the ranks differ."""
 
 
+def items_of(summary: bytearray) -> int:
+    """Of all the operands together."""
+    items: int = memoryview(summary).cast("q")[SummaryRecord._fields.index("items")]
+    return items
+
+
 class Reader:
     """Reads a table's words in turn. With a trace, each is a symbol, from its table `number`.
 

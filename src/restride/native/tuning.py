@@ -42,9 +42,13 @@ Pieces of that size repay a call each."""
 MOST_GROUPS = 8
 """A template is made for all the groups of a call together only up to this many. Each could be of
 several kinds, so more would seldom meet the same template twice."""
-TRACE_FROM, LATEST_MISSES, MOST_MISSES = 32 << 20, 4, 8
-"""Tracing takes milliseconds. A shorter call gets a template only if its request was among the
-latest to lack one, or has lacked one so many times."""
+TRACE_FROM, MOST_MISSES = 32 << 20, 8
+"""Tracing takes milliseconds, so it waits until calls have lacked a template for so many bytes, or
+so many times."""
+EARLY_TRACES, LATEST_MISSES = 12, 4
+"""Most requests need few templates. Up to so many, being among the latest to lack one is enough."""
+ONE_OFF_ITEMS, WIDE_ROW = 2 << 20, 32
+"""Beyond so many items that are in no rows of this length, planning is quicker than the library."""
 COMPILE_FROM = 48 << 20
 """Calls without a template compile a kernel once they have moved this much for the lack of it."""
 TEMPLATE_BYTES = 32 << 20

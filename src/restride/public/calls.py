@@ -1,6 +1,6 @@
 """The way from a public function to an adapter."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn, TypeVar
 
 from numpy import ndarray
@@ -8,15 +8,12 @@ from numpy import ndarray
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options
 from restride.dispatch.call import move
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
-from restride.dispatch.numpy_arrays import TINY_DTYPES
 from restride.dispatch.registry import adapter_for, common_adapter, refuse_labelled
-from restride.native.tuning import TINY_ITEMS
 from restride.plans.casting import Casting, means_native
 from restride.plans.orders import Order
 from restride.plans.plan import Request
 from restride.plans.scaling import Scaling
 from restride.plans.values import has_masked_items
-from restride.settings import current_settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,19 +33,6 @@ def traceable(function: Function) -> Function:
     function._torchdynamo_inline = stand_in  # type: ignore[attr-defined]
     TRACEABLE.append(function)
     return function
-
-
-def are_tiny(arrays: Sequence[Array]) -> bool:
-    """Whether these are NumPy arrays, so few and so small that NumPy should move them."""
-    items = 0
-    for x in arrays:
-        if (
-            type(x) is not ndarray
-            or (items := items + x.size) > TINY_ITEMS
-            or x.dtype not in TINY_DTYPES
-        ):
-            return False
-    return current_settings().engine == "auto"
 
 
 def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> Options:

@@ -8,8 +8,8 @@ from typing import Any, Never, SupportsIndex, get_args
 from numpy import array, ascontiguousarray, concatenate, ndarray
 
 from restride.dispatch.adapter import DEFAULTS, Array, Arrays, Options
-from restride.dispatch.numpy_arrays import wide_concat
 from restride.dispatch.registry import adapter_for
+from restride.dispatch.shortcuts import are_tiny, wide_concat
 from restride.native.tuning import FEW_TINY_OPERANDS
 from restride.plans.axes import as_axis
 from restride.plans.casting import Casting
@@ -17,15 +17,7 @@ from restride.plans.fill import Fill
 from restride.plans.joins import Block, Concat, Side, Stack
 from restride.plans.orders import Order
 from restride.plans.transposes import MoveAxis
-from restride.public.calls import (
-    are_tiny,
-    as_operands,
-    one_out,
-    options,
-    refuse_keywords,
-    run,
-    traceable,
-)
+from restride.public.calls import as_operands, one_out, options, refuse_keywords, run, traceable
 from restride.public.transposes import permutation
 
 MAX_DEPTH = 64

@@ -7,14 +7,14 @@ from typing import Any, Never, SupportsIndex
 from numpy import ndarray
 
 from restride.dispatch.adapter import DEFAULTS, Array, Options
-from restride.dispatch.numpy_arrays import TINY_DTYPES
 from restride.dispatch.registry import adapter_for
+from restride.dispatch.shortcuts import PLAIN_DTYPES, are_tiny
 from restride.native.tuning import TINY_ITEMS
 from restride.plans.axes import NamedAxes, as_axis, as_named_axes
 from restride.plans.casting import Casting
 from restride.plans.orders import Order
 from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes, Transpose
-from restride.public.calls import are_tiny, one_out, options, refuse_keywords, run, traceable
+from restride.public.calls import one_out, options, refuse_keywords, run, traceable
 from restride.settings import current_settings
 
 _REVERSAL, _COPY = Transpose(), Copy()
@@ -71,7 +71,7 @@ def transpose(
             if (result := adapter_for(type(x)).quick_transpose(x, axes)) is not None:
                 return result
         elif (
-            x.size <= TINY_ITEMS and x.dtype in TINY_DTYPES and current_settings().engine == "auto"
+            x.size <= TINY_ITEMS and x.dtype in PLAIN_DTYPES and current_settings().engine == "auto"
         ):
             try:
                 return x.transpose(axes).copy()  # type: ignore[arg-type]
