@@ -54,7 +54,14 @@ def wants_kernel(plan: Plan, settings: Settings) -> bool:
     if settings.engine != "auto":
         return True
     many = max(operand_count(plan.inputs), operand_count(plan.outputs)) >= tuning.JAX_MANY_OPERANDS
+    if not many and any(_is_xla_cast(*each) for each in plan.steps_with_inputs()):
+        # XLA fuses such a cast with the move, whereas beside a kernel it is a second pass.
+        return nbytes >= tuning.JAX_SECOND_PASS_FROM and any(map(_moves_last_axis, plan.steps))
     return _rearranges(plan) and (many or nbytes >= tuning.JAX_KERNEL_FROM)
+
+
+def _moves_last_axis(step: steps.Step) -> bool:
+    return isinstance(step, steps.Permute) and step.axes[-1] != len(step.axes) - 1
 
 
 def _callback(plan: Plan, settings: Settings) -> Callable[..., Any] | None:

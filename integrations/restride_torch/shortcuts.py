@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, strided
 
-from restride.extension import Flip, Request, Roll, current_settings, tuning
+from restride.extension import Flip, Repeat, Request, Roll, current_settings, tuning
 from restride_torch.dtypes import NOT_FOR_TORCH
 from restride_torch.private import cat, stack
 
@@ -16,16 +16,23 @@ _TORCH_ERRORS = RuntimeError, TypeError, ValueError, IndexError
 
 
 def transpose(x: Any, axes: Any) -> Tensor | None:
-    if type(x) is not Tensor or x.numel() > tuning.TINY_ITEMS:
-        return None
-    if current_settings().engine == "native" or x.dtype in NOT_FOR_TORCH:
+    if type(x) is not Tensor:
         return None
     try:
+        if x.numel() > tuning.TINY_ITEMS and not _keeps_rows(x, axes):
+            return None
+        if current_settings().engine == "native" or x.dtype in NOT_FOR_TORCH:
+            return None
         view = x.permute(tuple(range(x.ndim))[::-1] if axes is None else axes)
         result = view.contiguous()
         return result.clone() if result is view else result
     except _TORCH_ERRORS:
         return None
+
+
+def _keeps_rows(x: Tensor, axes: Any) -> bool:
+    is_last = type(axes) is tuple and axes[-1] == x.ndim - 1
+    return is_last and x.shape[-1] * x.itemsize >= tuning.NUMPY_WIDE_ROW and _is_small(x)
 
 
 def join(arrays: Any, axis: Any, stacks: bool) -> Tensor | None:
@@ -61,8 +68,9 @@ def take(x: Any, indices: Any, axis: Any) -> Tensor | None:
     if not (type(indices) is Tensor and type(axis) is int and indices.ndim == 1 and _is_small(x)):
         return None
     try:
-        count, length = len(indices), x.shape[axis]
-        if x.is_cpu and count * x.nbytes <= length * tuning.TORCH_ROWS_TOTAL and _has_rows(x, axis):
+        nbytes = x.nbytes // x.shape[axis] * indices.numel()
+        has_rows = _has_rows(x, axis) or (axis == 0 and nbytes <= tuning.NUMPY_TAKE)
+        if x.is_cpu and has_rows and nbytes <= tuning.TORCH_ROWS_TOTAL:
             return x.index_select(axis, indices)  # type: ignore[no-any-return]
     except _TORCH_ERRORS:  # Negative indices come here too.
         pass
@@ -74,10 +82,16 @@ def select(request: Request, x: Any) -> Tensor | None:
         return None
     try:
         if type(request) is Flip and (axes := request.axes):
-            return x.flip(axes) if _has_rows(x, max([axis % x.ndim for axis in axes])) else None
+            last = max([axis % x.ndim for axis in axes])
+            # It also reverses long rows in vectors, but not those of 16-bit floats.
+            in_vectors = x.shape[-1] >= tuning.TORCH_WIDE_ROW and x.itemsize != 2
+            return x.flip(axes) if in_vectors or _has_rows(x, last) else None
         if type(request) is Roll and (axes := request.axes) and len(axes) == 1:
             is_wide = prod(x.shape[axes[0] :]) >= tuning.TORCH_WIDE_ROW
             return x.roll(request.shifts, axes) if is_wide else None
+        if type(request) is Repeat and (axis := request.axis) is not None and _has_rows(x, axis):
+            is_small = 0 < request.times * x.nbytes <= tuning.TORCH_ROWS_TOTAL
+            return x.repeat_interleave(request.times, axis) if is_small else None
     except (*_TORCH_ERRORS, ZeroDivisionError):
         pass
     return None

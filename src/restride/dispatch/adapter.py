@@ -114,7 +114,7 @@ class Adapter(ABC):
         return None
 
     def quick_select(self, request: Request, x: Array) -> Array | None:
-        """Like `quick_transpose`, for `flip` and `roll`."""
+        """Like `quick_transpose`, for `flip`, `roll`, and `repeat` with one count."""
         return None
 
     def quick_transpose(self, x: Array, axes: Any) -> Array | None:

@@ -77,12 +77,8 @@ def factor_words(
                 table[...] = factor.reshape(-1, 1)
             places[number] = engine.address_of(table)
             tables.append(table)
-    return [
-        unpack_from("q", results[0], 8)[0] if dims[1] != 1 else 0,
-        *words,
-        *places,
-        *outer,
-    ], tables
+    origin = unpack_from("q", results[0], 8)[0] if dims[1] != 1 else 0
+    return [origin, *words, *places, *outer], tables
 
 
 @lru_cache(maxsize=256)

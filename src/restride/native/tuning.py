@@ -15,11 +15,11 @@ FEW_TINY_OPERANDS = 15
 """NumPy takes longer over each operand than we do, so it is left only this many."""
 TORCH_FEW_OPERANDS, TORCH_TINY_AMONG_MANY = 8, 1024
 """With more than a few operands, torch joins one of this many items before we could read it."""
-TORCH_WIDE_ROW, TORCH_WIDE_EACH, TORCH_WIDE_TOTAL = 32, 4 << 10, 128 << 10
+TORCH_WIDE_ROW, TORCH_WIDE_EACH, TORCH_WIDE_TOTAL = 32, 16 << 10, 1 << 20
 """torch joins dense rows of this many items at copy speed, so there we gain only beyond some bytes
 for each operand and some for the call."""
 TORCH_ROWS_TOTAL = 2 << 20
-"""Likewise up to this size when it flips, rolls or picks such rows."""
+"""Likewise up to this size when it reorders, repeats or picks such rows."""
 NUMPY_TAKE_FROM, NUMPY_TAKE = L2, 384 << 10
 """From an array in the cache NumPy takes as fast as one thread of ours, up to such a result."""
 NUMPY_WIDE_ROW, NUMPY_WIDE_TOTAL = 256, 3 << 19
@@ -28,6 +28,8 @@ NUMPY_REPEAT = 32
 """NumPy repeats slices up to this size sooner than we could list an index for each copy."""
 JAX_KERNEL_FROM, JAX_MANY_OPERANDS = 256 << 10, 128
 """XLA can fuse smaller moves with their neighbours, but it compiles many operands slowly."""
+JAX_SECOND_PASS_FROM = 2 << 20
+"""From this size XLA transposes so slowly that our kernel gains even beside a pass to cast."""
 FOLD_FROM, FOLD_FROM_EACH = 4 << 20, 1 << 20
 """Without a template, moves repay folding from a plain copy of this size, for the call and for each
 group."""

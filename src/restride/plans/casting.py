@@ -12,6 +12,7 @@ from restride.shapes import ElementType
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 _CASTINGS = get_args(Casting)
+_NUMBER_TYPES = {dtype.type: dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -77,6 +78,8 @@ def is_number(dtype: DType) -> bool:
 
 def common_dtype(sources: Iterable[DType], dtype: Any = None, operands: Operands = ()) -> DType:
     """NumPy's promotion, or `dtype` with any missing length filled in. Errors name `operands`."""
+    if type(dtype) is type and dtype in _NUMBER_TYPES:
+        return _NUMBER_TYPES[dtype]
     dtypes = list(dict.fromkeys(sources))
     if means_native(dtype):
         same = dtypes[0] if len(dtypes) == 1 else common_dtype(dtypes, None, operands)
@@ -85,7 +88,7 @@ def common_dtype(sources: Iterable[DType], dtype: Any = None, operands: Operands
         target = as_dtype(dtype)
         if target.subdtype:
             raise TypeError(f"dtype={target} would add axes; pass the type of one element")
-        if target.itemsize and target.str[1:] not in ("M8", "m8"):
+        if target.itemsize and (target.kind not in "mM" or "[" in target.str):
             return target
         if any(old.hasobject or (old.kind in "SU" and target.kind in "mM") for old in dtypes):
             raise TypeError(f"dtype={target.name} needs a length or unit, as in 'U10' or 'M8[s]'")

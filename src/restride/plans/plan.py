@@ -1,6 +1,6 @@
 """Plans, and the requests that they answer."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -98,8 +98,11 @@ class Plan:
         return "\n".join([listed(self.inputs), *rows])
 
 
-class Request(ABC):
-    """An operation with its axes or layout, but not its operands' sizes. Requests are hashable."""
+class Request:
+    """An operation with its axes or layout, but not its operands' sizes. Requests are hashable.
+
+    It is no `ABC`, for which `isinstance` would take a tenth of a small call's time.
+    """
 
     promotes: ClassVar[bool] = False
     """Whether the operands' library chooses a common dtype for them."""

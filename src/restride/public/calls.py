@@ -50,15 +50,11 @@ def run(
         given = Options(given.out, given.dtype, casting, given.order)
     if (out := given.out) and type(out[0]) is not ndarray and adapter_for(type(out[0])).is_store:
         adapter = common_adapter(arrays, out)
-    elif (
-        kind is ndarray
-        and not scaling
-        and (results := move(NUMPY, request, arrays, given)) is not None
-    ):
+    elif kind is ndarray and (results := move(NUMPY, request, arrays, given, False, scaling)):
         return results  # type: ignore[no-any-return]
     else:
         adapter = adapter_for(kind) if len(arrays) == 1 else common_adapter(arrays)
-    if means_native(given.dtype):
+    if given is not DEFAULTS and means_native(given.dtype):
         (first, *_) = adapter.plan(request, arrays, given._replace(dtype=None)).outputs
         given = given._replace(dtype=first.dtype.newbyteorder("="))
     if scaling:

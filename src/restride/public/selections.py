@@ -159,7 +159,7 @@ def repeat(
         None if axis is None else index(axis),
     )
     if type(repeats) is int or type(repeats) in SYMBOLIC_SIZES:
-        return run(_request(Repeat, repeats, axis), (x,), given, scale, offset)[0]
+        return _selected(_request(Repeat, repeats, axis), x, given, scale, offset)
     adapter, counts = adapter_for(type(x)), _counts(repeats)
     if counts.shape in ((), (1,)):
         return run(_request(Repeat, counts.item(), axis), (x,), given, scale, offset)[0]

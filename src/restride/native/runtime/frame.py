@@ -49,7 +49,10 @@ def copy_bytes(k: Function, source: Value, destination: Value, size: int) -> Non
 def copy_covering(k: Function, source: Value, destination: Value, size: Value, grain: int) -> None:
     """Copy from `grain` to `2 * grain` bytes, or any more if the grain is a line."""
     if grain == LINE:
-        for offset in k.range(0, size - LINE, LINE):
+        # A store that straddles two lines costs double, so only the first and last may.
+        copy_bytes(k, source, destination, LINE)
+        next_line = (destination + LINE) & -LINE
+        for offset in k.range(next_line - destination, size - LINE, LINE):
             copy_bytes(k, source + offset, destination + offset, LINE)
     else:
         copy_bytes(k, source, destination, grain)
