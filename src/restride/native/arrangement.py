@@ -74,6 +74,16 @@ class Arrangement(NamedTuple):
     words: Sequence[int] = ()
     """More details, which lie where the steps of a chain would."""
 
+    @property
+    def span(self) -> int:
+        """The bytes of the destination that it writes in order and without a gap."""
+        span = iterations(self.along) * self.along[0].destination
+        for loop in self.across or self.outer:
+            if span >= tuning.LONG_ROW or loop.destination != span:
+                break
+            span *= loop.extent
+        return span
+
 
 class Part(NamedTuple):
     """One arranged move of a program."""

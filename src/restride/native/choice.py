@@ -115,18 +115,21 @@ def _picking(nest: Nest, length: int, stride: int) -> Arrangement:
     slices = Nest(move, others or [Loop(1, *items)], items, nest.conversion, nest.target)
     if not over_indices or iterations(inside) * nest.new_item >= tuning.LONG_SLICE:
         return _cheapest(slices)._replace(picks=Picks(first, length, stride, over_indices, True))
-    least = tuning.PICK_AHEAD_FROM if slices.has_rows and others else tuning.PICK_ITEMS_AHEAD_FROM
+    least = tuning.PICK_ITEMS_AHEAD_FROM
+    if slices.has_rows and others:
+        is_cold = nest.move.nbytes >= tuning.COLD_PICKS and slices.inner.extent * nest.item >= LINE
+        least = tuning.COLD_PICK_AHEAD_FROM if is_cold else tuning.PICK_AHEAD_FROM
     is_far = length * abs(stride) >= least
     arranged = picked_items(slices, over_indices[0], is_far)
     return arranged._replace(picks=Picks(first, length, stride, over_indices[1:], False))
 
 
 def _with_draining(way: Arrangement) -> Arrangement:
-    """Add the cost of draining rows one by one, unless they follow each other."""
-    length = iterations(way.along)
-    if not way.across or way.across[0].destination == length * way.along[0].destination:
+    """Add the cost of draining short spans one by one."""
+    if not way.across or way.span >= tuning.LONG_ROW:
         return way
-    return way._replace(cost=way.cost + cost_of(tuning.SPAN_COST, length * way.item))
+    source_bytes = way.span // way.along[0].destination * way.item
+    return way._replace(cost=way.cost + cost_of(tuning.SPAN_COST, source_bytes))
 
 
 def _packed_parts(move: Move, target: Target) -> list[Part]:

@@ -68,7 +68,8 @@ def schedule(part: Part, total_bytes: int, largest_block: int) -> Schedule:
     arranged, conversion, nbytes, rereads = part
     step, length = arranged.along[0].destination, iterations(arranged.along)
     is_large = total_bytes >= tuning.STREAM_FROM * (2 if rereads else 1)
-    streaming = is_large and arranged.contiguous and _writes_spans(arranged)
+    # Only whole lines can be streamed, so those must be most of the destination.
+    streaming = is_large and arranged.contiguous and arranged.span >= 4 * LINE
     prefetches = is_large and _reads_spans(arranged)
     staged = arranged.contiguous and (streaming or conversion != COPY or _rows_collide(arranged))
     fills_lines = conversion == COPY and _tiles_fill_lines(arranged)
@@ -203,13 +204,6 @@ def _rows_collide(arranged: Arrangement) -> bool:
         return False
     stride = arranged.across[0].destination
     return not is_table(stride) and stride % tuning.SAME_L2_SET == 0
-
-
-def _writes_spans(arranged: Arrangement) -> bool:
-    """Whether most of the destination is whole lines, which alone can be streamed."""
-    span = iterations(arranged.along) * arranged.along[0].destination
-    following = arranged.across or arranged.outer
-    return span >= 4 * LINE or (bool(following) and following[0].destination == span)
 
 
 def _reads_spans(arranged: Arrangement) -> bool:

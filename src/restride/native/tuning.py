@@ -80,6 +80,8 @@ LONG_SLICE = 4096
 """From this size, a slice that an index picks repays being a block of its own."""
 PICK_AHEAD_FROM, PICK_AHEAD = L2, 4096
 """From an axis that outgrows the cache, slices are fetched about this many bytes ahead."""
+COLD_PICKS, COLD_PICK_AHEAD_FROM = L3 // 4, 8 << 10
+"""In a move of this size even a short axis is read from memory."""
 PICK_ITEMS_AHEAD_FROM = L3 // 2
 """The processor itself looks far enough ahead for single items, until they come from memory."""
 PICK_COST = 32
