@@ -17,27 +17,32 @@ class Hdf5Store(Store):
         if dataset.shape is None or dataset.dtype.subdtype:
             raise TypeError(f"{dataset.name} is not an array of single items; pass dataset[()]")
         super().__init__(dataset.shape, dataset.dtype)
-        self.dataset, self.chunks, self.units = dataset, dataset.chunks, dataset.chunks
+        self.dataset = dataset
+        self.chunks = self.units = dataset.chunks
 
     def read(self, box: Box) -> Array:
         if self.dtype.hasobject or not self.dims:
-            return box.of(self.dataset)  # type: ignore[no-any-return]
-        self.dataset.read_direct(block := self.block(box), box.slices)
+            block: Array = box.of(self.dataset)
+        else:
+            block = self.block(box)
+            self.dataset.read_direct(block, box.slices)
         return block
 
     def write(self, box: Box, block: Array) -> None:
         self.dataset[box.slices] = block
 
     def homes(self) -> list[Home]:
-        dataset, h5py = self.dataset, import_late("h5py")
-        name, address = dataset.file.filename, h5py.h5o.get_info(dataset.id).addr
-        # Of a file that Python opened, h5py knows only how it prints.
+        dataset = self.dataset
+        name = dataset.file.filename
+        address = import_late("h5py").h5o.get_info(dataset.id).addr
+        by_number = Home(f"HDF5 file {dataset.id.fileno}", address)
+        # Given a Python file object, h5py reports its repr as the name.
         if not os.path.exists(name) and (found := re.search(r"name='(.*)'", name)):
             name = found[1]
         if not os.path.exists(name):
-            return [Home(name, address), Home(f"HDF5 file {dataset.id.fileno}", address)]
-        homes = [Home(Path(name), address), Home(f"HDF5 file {dataset.id.fileno}", address)]
-        others = [each[0] for each in dataset.external or ()]
+            return [Home(name, address), by_number]
+        homes = [Home(Path(name), address), by_number]
+        others = [file_name for file_name, _offset, _size in dataset.external or ()]
         for source in dataset.virtual_sources() if dataset.is_virtual else ():
             if source.file_name == ".":
                 homes += Hdf5Store(dataset.file[source.dset_name]).homes()

@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from functools import partial
 from math import prod
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,25 +20,32 @@ from restride.plans.axes import with_size
 from restride.plans.scaling import Scaling
 from restride.settings import config, current_settings, thread_count
 from restride.stores.blocks import blocking_for, in_whole_chunks, slabs
-from restride.stores.regrouping import Regrouping
+from restride.stores.regrouping import Regrouping, with_new_axis
 from restride.stores.store import Array, Store
 from restride.threads import Team, import_late
 
 Copier = Callable[[Array, Array, Scaling | None], object]
-"""Casts the values into the place, which has their shape."""
+"""Takes values and a place of the same shape, and casts the values into the place."""
 Task = TypeVar("Task")
+
+
+class _Slab(NamedTuple):
+    store: Store
+    in_store: Box
+    in_source: Box
 
 
 class BlockedCopy:
     """Making one reads nothing, and raises if the budget of `config(memory=)` is too small."""
 
     def __init__(self, mapping: Regrouping, sources: Sequence[Store], destination: Store) -> None:
-        self._mapping, self._sources, self._destination = mapping, sources, destination
+        self._mapping = mapping
+        self._sources = sources
+        self._destination = destination
+        settings = current_settings()
         # Even one CPU can move a block while the disk takes another, unless it was told not to.
-        threads = current_settings().threads or max(2, thread_count())
-        self._blocking = blocking_for(
-            mapping, sources, destination, current_settings().memory, threads
-        )
+        threads = settings.threads or max(2, thread_count())
+        self._blocking = blocking_for(mapping, sources, destination, settings.memory, threads)
 
     def run(
         self,
@@ -54,34 +61,29 @@ class BlockedCopy:
 
         def assemble(box: Box) -> None:
             block = destination.block(box)
-            arrays = block, *[None if x is None else box.of(x) for x in factors]
-            places = list(zip(*[mapping.result.views(box, x) for x in arrays], strict=True))
+            block_factors = [x if x is None else box.of(x) for x in factors]
+            places = list(mapping.result.views(box, block, *block_factors))
             _share(partial(fill_in, places), self._slabs(box), blocking.readers)
+
+            def write(part: Box) -> None:
+                destination.write(part, part.relative_to(box).of(block))
+
             most = blocking.slab_items if destination.units else prod(box.extents)
-            parts = slabs(destination, box, destination.units, most)
-            _share(
-                lambda part: destination.write(part, part.relative_to(box).of(block)),
-                parts,
-                blocking.readers,
-            )
+            _share(write, slabs(destination, box, destination.units, most), blocking.readers)
             bar.update(block.nbytes)
 
-        def fill_in(places: list[Any], task: tuple[Store, Box, Box]) -> None:
-            source, slab, placed = task
-            values = source.read(slab)
+        def fill_in(places: list[tuple[Box, list[Any]]], slab: _Slab) -> None:
+            values = slab.store.read(slab.in_store)
             if inspect:
-                inspect(slab, values)
-            for held, view in mapping.source.views(placed, values.reshape(placed.extents)):
-                for (fine, place), *others in places:
+                inspect(slab.in_store, values)
+            values = values.reshape(slab.in_source.extents)
+            for held, (view,) in mapping.source.views(slab.in_source, values):
+                for fine, (place, *place_factors) in places:
                     if common := mapping.in_source(fine).overlap(held):
                         part = mapping.in_result(common, fine).relative_to(fine)
                         moved = mapping.arranged(common.relative_to(held).of(view))
-                        own = [x if x is None else _without_repeats(part.of(x)) for _, x in others]
-                        copy(
-                            np.broadcast_to(moved, part.extents),
-                            part.of(place),
-                            Scaling(*own) if own else None,
-                        )
+                        moved = np.broadcast_to(moved, part.extents)
+                        copy(moved, part.of(place), _scaling_of(part, place_factors))
 
         total = prod(destination.dims) * destination.dtype.itemsize
         keywords = {"disable": None, "delay": tuning.PROGRESS_AFTER, **progress}
@@ -91,19 +93,13 @@ class BlockedCopy:
             _share(assemble, self._blocks(), blocking.assemblers)
 
     def explain(self) -> list[str]:
-        blocking, dims, boxes = self._blocking, self._destination.dims, list(self._blocks())
-        decoded = sum(
-            prod(
-                in_whole_chunks(slab, source.chunks or (1,) * len(source.dims), source.dims).extents
-            )
-            for box in boxes
-            for source, slab, _ in self._slabs(box)
-        )
+        blocking = self._blocking
+        boxes = list(self._blocks())
+        decoded = sum(_decoded_items(slab) for box in boxes for slab in self._slabs(box))
         threads = blocking.assemblers * blocking.readers
         times = decoded / sum([prod(source.dims) for source in self._sources])
-        advice = (
-            "; more memory would lower that" if times > 1.5 and blocking.extents != dims else ""
-        )
+        could_be_less = times > 1.5 and blocking.extents != self._destination.dims
+        advice = "; more memory would lower that" if could_be_less else ""
         return [
             f"in blocks, within {current_settings().memory:,} bytes of memory",
             f"  blocks: {len(boxes)}, of {blocking.extents}; threads: {threads}",
@@ -113,28 +109,36 @@ class BlockedCopy:
     def _blocks(self) -> Iterator[Box]:
         return grid(self._destination.dims, self._blocking.extents, self._destination.order)
 
-    def _slabs(self, box: Box) -> Iterator[tuple[Store, Box, Box]]:
-        """Those that hold any of the box's items: each in its operand, and in the source."""
+    def _slabs(self, box: Box) -> Iterator[_Slab]:
+        """Those that hold any items of this box of the result."""
         mapping, new_axis = self._mapping, self._mapping.new_axis
-        wanted = [mapping.in_source(fine) for fine, _ in mapping.result.views(box, None)]
+        wanted = [mapping.in_source(fine) for fine in mapping.result.fine_boxes(box)]
         needed = mapping.needs(box)
         for source, window in zip(self._sources, mapping.windows, strict=True):
             if not (part := needed.overlap(window)):
                 continue
             part = part.relative_to(window)
             if new_axis is not None:
-                part = Box(*[with_size(side, new_axis) for side in part])
+                part = Box(with_size(part.corner, new_axis), with_size(part.extents, new_axis))
             most = self._blocking.slab_items if source.is_buffered else prod(part.extents)
             for slab in slabs(source, part, source.chunks, most):
-                placed = slab
-                if new_axis is not None:
-                    placed = Box(
-                        *[(*side[:new_axis], n, *side[new_axis:]) for n, side in enumerate(slab)]
-                    )
-                placed = placed.moved_by(window.corner)
-                held = [fine for fine, _ in mapping.source.views(placed, None)]
+                corner = with_new_axis(slab.corner, new_axis, 0)
+                extents = with_new_axis(slab.extents, new_axis, 1)
+                placed = Box(corner, extents).moved_by(window.corner)
+                held = mapping.source.fine_boxes(placed)
                 if any(fine.overlap(other) for fine in held for other in wanted):
-                    yield source, slab, placed
+                    yield _Slab(source, slab, placed)
+
+
+def _decoded_items(slab: _Slab) -> int:
+    dims = slab.store.dims
+    return prod(in_whole_chunks(slab.in_store, slab.store.chunks or (1,) * len(dims), dims).extents)
+
+
+def _scaling_of(part: Box, factors: list[Any]) -> Scaling | None:
+    if not factors:
+        return None
+    return Scaling(*[x if x is None else _without_repeats(part.of(x)) for x in factors])
 
 
 def _without_repeats(x: Array) -> Array:
@@ -162,4 +166,5 @@ def _share(function: Callable[[Task], object], tasks: Iterable[Task], threads: i
                 raise
 
     while left:
-        Team(*[partial(work, monotonic() + tuning.STORE_ROUND)] * min(threads, len(left))).run()
+        one_round = partial(work, until=monotonic() + tuning.STORE_ROUND)
+        Team(*[one_round] * min(threads, len(left))).run()

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, product
 from math import prod
-from operator import add, mul
+from operator import add, mul, sub
 from typing import Any, NamedTuple
 
 from restride.moves.blocking import Box
@@ -36,23 +36,30 @@ class Grouping(NamedTuple):
             del left[:count]
         return Grouping(tuple(groups))
 
-    def views(self, box: Box, array: Any) -> Iterator[tuple[Box, Any]]:
-        """The fine boxes of a box, each with its view of the array that holds that box."""
-        ranges = zip(box.corner, box.extents, self.groups, strict=True)
-        for pieces in product(
-            *[list(_pieces(start, start + n, sizes)) for start, n, sizes in ranges]
-        ):
-            fine = Box(*[tuple(chain(*side)) for side in zip(*pieces, strict=True)] or [(), ()])
-            part = None if array is None else self.around(fine).relative_to(box).of(array)
-            yield fine, part if part is None else part.reshape(fine.extents)
+    def fine_boxes(self, box: Box) -> Iterator[Box]:
+        """Those that together make up a box of the array."""
+        sides = zip(box.corner, box.extents, self.groups, strict=True)
+        along_axes = [list(_pieces(start, start + extent, sizes)) for start, extent, sizes in sides]
+        for pieces in product(*along_axes):
+            corner = chain(*[corner for corner, _ in pieces])
+            extents = chain(*[extents for _, extents in pieces])
+            yield Box(tuple(corner), tuple(extents))
+
+    def views(self, box: Box, *arrays: Any) -> Iterator[tuple[Box, list[Any]]]:
+        """Each fine box of a box, with its views of arrays that hold the box. None stays None."""
+        for fine in self.fine_boxes(box):
+            part = self.around(fine).relative_to(box)
+            yield fine, [x if x is None else part.of(x).reshape(fine.extents) for x in arrays]
 
     def around(self, fine: Box) -> Box:
         """The smallest box of the array that holds a fine one."""
-        corner, extents, sides = [], [], zip(*fine, strict=True)
+        corner, extents = [], []
+        sides = zip(fine.corner, fine.extents, strict=True)
         for sizes in self.groups:
             first = last = 0
             for size, (start, extent) in zip(sizes, sides, strict=False):
-                first, last = first * size + start, last * size + start + extent - 1
+                first = first * size + start
+                last = last * size + start + extent - 1
             corner.append(first)
             extents.append(last + 1 - first)
         return Box(tuple(corner), tuple(extents))
@@ -96,15 +103,11 @@ class Regrouping:
 
     def in_result(self, fine: Box, within: Box) -> Box:
         """The other way. A repeating axis keeps the extent that it has `within` a box."""
-        sides = zip(fine, within, strict=True)
-        return Box(
-            *[
-                tuple(
-                    [own[new] if old is None else side[old] for new, old in enumerate(self.origins)]
-                )
-                for side, own in sides
-            ]
-        )
+        corner, extents = list(within.corner), list(within.extents)
+        for new, old in enumerate(self.origins):
+            if old is not None:
+                corner[new], extents[new] = fine.corner[old], fine.extents[old]
+        return Box(tuple(corner), tuple(extents))
 
     def arranged(self, values: Any) -> Any:
         """A view with the source's fine axes, as one that broadcasts to the result's."""
@@ -113,14 +116,12 @@ class Regrouping:
 
     def needs(self, box: Box) -> Box:
         """The smallest box of the source that holds all of this one of the result."""
-        parts = [
-            self.source.around(self.in_source(fine)) for fine, _ in self.result.views(box, None)
-        ]
-        corner = [min(starts) for starts in zip(*[part.corner for part in parts], strict=True)]
-        ends = [max(ends) for ends in zip(*[map(add, *part) for part in parts], strict=True)]
-        return Box(
-            tuple(corner), tuple([end - start for start, end in zip(corner, ends, strict=True)])
-        )
+        parts = [self.source.around(self.in_source(fine)) for fine in self.result.fine_boxes(box)]
+        starts = [part.corner for part in parts]
+        stops = [map(add, part.corner, part.extents) for part in parts]
+        corner = tuple(map(min, zip(*starts, strict=True)))
+        far_corner = map(max, zip(*stops, strict=True))
+        return Box(corner, tuple(map(sub, far_corner, corner)))
 
     def result_order(self, order: Sequence[int]) -> list[int]:
         """The result's axes, by how far apart a step along each lies in a source of this order."""
@@ -130,31 +131,31 @@ class Regrouping:
             for n in range(len(sizes))
         ]
         ends = accumulate(map(len, self.result.groups))
-        lasts = [
-            self.origins[end - 1] if sizes else None
-            for end, sizes in zip(ends, self.result.groups, strict=True)
-        ]
-        return sorted(
-            range(len(lasts)),
-            key=lambda axis: (-1, 0) if (old := lasts[axis]) is None else ranks[old],
-        )
+        keys = []
+        for end, sizes in zip(ends, self.result.groups, strict=True):
+            innermost = self.origins[end - 1] if sizes else None
+            keys.append((-1, 0) if innermost is None else ranks[innermost])
+        return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def regrouping_of(plan: Plan) -> Regrouping | None:
     """None unless the plan only joins, casts and rearranges, into one result that has items."""
     plan = plan.without_casts()
-    steps, operands = list(plan.steps), [group.dims for group in one_by_one(plan.inputs)]
-    new_axis, axis, joined = None, 0, 0
+    steps = list(plan.steps)
+    operands = [group.dims for group in one_by_one(plan.inputs)]
+    new_axis = None
+    axis = joining_steps = 0
     match steps:
         case [Join(axis, [_]), *_]:
-            joined = 1
+            joining_steps = 1
         case [Reshape(shapes), Join(axis, [_]), *_] if all(
-            (*group.dims[:axis], 1, *group.dims[axis:]) == dims
+            with_new_axis(group.dims, axis, 1) == dims
             for group, dims in zip(plan.inputs, shapes, strict=True)
         ):
-            new_axis, joined = axis, 2
-            operands = [(*dims[:axis], 1, *dims[axis:]) for dims in operands]
-    source, *others = one_by_one(plan.stages[joined])
+            new_axis = axis
+            joining_steps = 2
+            operands = [with_new_axis(dims, axis, 1) for dims in operands]
+    source, *others = one_by_one(plan.stages[joining_steps])
     if others or len(one_by_one(plan.outputs)) != 1 or not all(plan.outputs[0].dims):
         return None
     starts = accumulate([dims[axis] for dims in operands[:-1]], initial=0)
@@ -165,40 +166,45 @@ def regrouping_of(plan: Plan) -> Regrouping | None:
     ]
 
     # Axes of size 1 are left out, so that only a real split or merge counts as one.
-    split = sizes = _long(source.dims)
-    origins: list[int | None] = list(range(len(split)))
-    shape, is_merged = source.dims, False
-    for step, (result,) in zip(steps[joined:], plan.stages[joined + 1 :], strict=True):
-        places = [axis for axis, size in enumerate(shape) if size != 1]
-        if isinstance(step, Reshape) and kept_axes(shape, result.dims) is not None:
+    source_fine = result_fine = _without_ones(source.dims)
+    origins: list[int | None] = list(range(len(source_fine)))
+    dims = source.dims
+    is_merged = False
+    stages = plan.stages[joining_steps + 1 :]
+    for step, (result,) in zip(steps[joining_steps:], stages, strict=True):
+        sizes = _without_ones(result.dims)
+        if isinstance(step, Reshape) and kept_axes(dims, result.dims) is not None:
             pass
         elif is_merged:
             return None
         elif isinstance(step, Reshape):
-            is_untouched = origins == list(range(len(split)))
-            if is_untouched and Grouping.of(shape, _long(result.dims)):
-                split = sizes = _long(result.dims)
-                origins = list(range(len(split)))
+            is_untouched = origins == list(range(len(source_fine)))
+            if is_untouched and Grouping.of(dims, sizes):
+                source_fine = result_fine = sizes
+                origins = list(range(len(sizes)))
             else:
                 is_merged = True
         elif isinstance(step, Permute):
-            origins, sizes = (
-                [origins[places.index(old)] for old in step.axes if old in places],
-                _long(result.dims),
-            )
-        elif isinstance(step, Splice) and shape[step.axis] == 1:
-            if (sizes := _long(result.dims)) != _long(shape):
-                origins.insert(len(_long(shape[: step.axis])), None)
+            places = [axis for axis, size in enumerate(dims) if size != 1]
+            origins = [origins[places.index(old)] for old in step.axes if old in places]
+            result_fine = sizes
+        elif isinstance(step, Splice) and dims[step.axis] == 1:
+            if sizes != _without_ones(dims):
+                origins.insert(len(_without_ones(dims[: step.axis])), None)
+            result_fine = sizes
         else:
             return None
-        shape = result.dims
-    before, after = Grouping.of(source.dims, split), Grouping.of(shape, sizes)
-    return (
-        Regrouping(tuple(windows), new_axis, before, after, tuple(origins))
-        if before is not None and after is not None
-        else None
-    )
+        dims = result.dims
+    before, after = Grouping.of(source.dims, source_fine), Grouping.of(dims, result_fine)
+    if before is None or after is None:
+        return None
+    return Regrouping(tuple(windows), new_axis, before, after, tuple(origins))
 
 
-def _long(dims: Dims) -> Dims:
+def with_new_axis(values: Dims, new_axis: int | None, value: int) -> Dims:
+    """From an operand's axes to the source's, which has one more if the operands are stacked."""
+    return values if new_axis is None else (*values[:new_axis], value, *values[new_axis:])
+
+
+def _without_ones(dims: Dims) -> Dims:
     return tuple([size for size in dims if size != 1])

@@ -19,7 +19,7 @@ from restride.plans.operands import Dims, DType, Group
 
 Array = NDArray[Any]
 
-REQUEST = 128 << 10
+READ_AHEAD = 128 << 10
 """Linux reads no more than a device's read-ahead for one piece of advice; this is its default."""
 
 
@@ -32,6 +32,7 @@ class Home(NamedTuple):
     """Which of the arrays there, if that is known."""
 
     def meets(self, other: "Home") -> bool:
+        """Whether writing to one could change the other."""
         if None not in (self.part, other.part) and self.part != other.part:
             return False
         first, second = self.place, other.place
@@ -46,7 +47,9 @@ def _holds(outer: Path, inner: Path) -> bool:
 
 
 class Store(ABC):
-    """Its methods are called from several threads at once, on boxes that share no `units`.
+    """An array that is read and written in blocks.
+
+    Its methods are called from several threads at once, on boxes that share no `units`.
 
     Attributes:
         order: Its axes from major to minor.
@@ -61,7 +64,9 @@ class Store(ABC):
     is_on_disk = True
 
     def __init__(self, dims: Dims, dtype: DType, order: Dims | None = None) -> None:
-        self.dims, self.dtype, self.order = dims, dtype, order or tuple(range(len(dims)))
+        self.dims = dims
+        self.dtype = dtype
+        self.order = order or tuple(range(len(dims)))
 
     @abstractmethod
     def read(self, box: Box) -> Array: ...
@@ -85,13 +90,14 @@ class Store(ABC):
 
 
 class InMemory(Store):
-    """It may be a map of a file."""
+    """A NumPy array, which may be a map of a file. Its blocks are views of it."""
 
     is_buffered = False
 
     def __init__(self, array: Array) -> None:
         super().__init__(array.shape, array.dtype, tuple(major_to_minor(array.strides)))
-        self.array, self._map = array, map_of(array)
+        self.array = array
+        self._map = map_of(array)
         self.is_on_disk = self._map is not None
 
     def read(self, box: Box) -> Array:
@@ -106,13 +112,14 @@ class InMemory(Store):
         starts, length = spans(layout_of(block), block.shape, gap=mmap.PAGESIZE)
         with suppress(OSError):  # It is only advice.
             for start in starts.tolist():
-                first, stop = (lowest + start) & -mmap.PAGESIZE, lowest + start + length
-                for page in range(first, stop, REQUEST):
-                    self._map.madvise(mmap.MADV_WILLNEED, page, min(REQUEST, stop - page))
+                first = (lowest + start) & -mmap.PAGESIZE
+                stop = lowest + start + length
+                for page in range(first, stop, READ_AHEAD):
+                    self._map.madvise(mmap.MADV_WILLNEED, page, min(READ_AHEAD, stop - page))
         return block
 
     def write(self, box: Box, block: Array) -> None:
-        pass
+        """The block was assembled in place."""
 
     def homes(self) -> list[Home]:
         return [Home(Path(name))] if (name := file_of(self.array)) else []

@@ -19,7 +19,9 @@ class ZarrStore(Store):
     def __init__(self, array: Any) -> None:
         axes = tuple(range(array.ndim))
         super().__init__(array.shape, array.dtype, axes[::-1] if array.order == "F" else axes)
-        self.array, self.chunks, self.units = array, array.chunks, array.shards or array.chunks
+        self.array = array
+        self.chunks = array.chunks
+        self.units = array.shards or array.chunks
         self._unchecked = array.with_config(replace(array.config, write_empty_chunks=True))
 
     def read(self, box: Box) -> Array:
@@ -27,32 +29,30 @@ class ZarrStore(Store):
 
     def write(self, box: Box, block: Array) -> None:
         # zarr compares every item with the fill value, on its one thread, to skip empty chunks.
-        (self._unchecked if self._has_no_empty_chunk(block) else self.array)[box.slices] = block
+        array = self._unchecked if self._has_no_empty_chunk(block) else self.array
+        array[box.slices] = block
 
     def _has_no_empty_chunk(self, block: Array) -> bool:
+        """By a few items of each chunk, so False may be wrong. A NaN proves nothing."""
         fill, chunks = self.array.fill_value, self.array.chunks
         if self.dtype.kind not in "biufc" or fill is None:
             return False
         is_used = np.False_
         for place in _PROBES:
-            sides = zip(block.shape, chunks, strict=True)
             picks = [
-                np.arange(0, n, step).clip(None, n - 1) + int(place * step) for n, step in sides
+                (np.arange(0, size, chunk) + int(place * chunk)).clip(None, size - 1)
+                for size, chunk in zip(block.shape, chunks, strict=True)
             ]
-            items = block[
-                np.ix_(
-                    *[pick.clip(None, n - 1) for pick, n in zip(picks, block.shape, strict=True)]
-                )
-            ]
+            items = block[np.ix_(*picks)]
             is_used = is_used | ((items != fill) & (items == items))
         return bool(is_used.all())
 
     def homes(self) -> list[Home]:
         store, path = self.array.store, self.array.path
         # A wrapper's name ends with that of the store that it wraps.
-        found = re.search(r"(file|zip|memory)://(.*)", str(store), re.DOTALL)
-        root = found[2] if found else str(getattr(store, "path", ""))
-        if found and found[1] == "zip":
+        found = re.search(r"(?P<scheme>file|zip|memory)://(?P<root>.*)", str(store), re.DOTALL)
+        root = found["root"] if found else str(getattr(store, "path", ""))
+        if found and found["scheme"] == "zip":
             return [Home(Path(root), path)]
         if root and os.path.isdir(root):
             return [Home(Path(root, path))]
