@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+_ANY_USER = -1
+
 
 @contextmanager
 def whole_or_absent(
-    path: Path, overwrite: bool, origin: os.stat_result, is_folder: bool = False
+    path: Path, overwrite: bool, origin: os.stat_result, *, is_folder: bool = False
 ) -> Iterator[Path]:
     """Give an empty file or folder, which takes the name `path` if the block ends without error.
 
@@ -38,7 +40,7 @@ def whole_or_absent(
                 f"{path} would change its owner or group by being replaced; write to another file"
             )
         is_public = origin.st_mode & stat.S_IROTH
-        if not (replaced or is_public or _give_to(temporary, -1, origin.st_gid)):
+        if not (replaced or is_public or _give_to(temporary, _ANY_USER, origin.st_gid)):
             mode &= ~stat.S_IRWXG  # Our group is not the one that could read the origin.
         yield temporary
 
@@ -72,6 +74,7 @@ def whole_or_absent(
 
 
 def _searchable(mode: int) -> int:
+    """A folder's mode, in which whoever may read it may also enter it."""
     return mode | (mode & 0o444) >> 2
 
 
@@ -125,9 +128,9 @@ def _usual_mode(path: Path) -> int:
 
 
 def _give_to(path: Path, user: int, group: int) -> bool:
-    """Whether the file now has this owner and group. A user of -1 stands for any."""
+    """Whether the file now has this owner and group."""
     status = path.stat()
-    if user not in (-1, status.st_uid) or group != status.st_gid:
+    if user not in (_ANY_USER, status.st_uid) or group != status.st_gid:
         try:
             os.chown(path, user, group)
         except OSError:

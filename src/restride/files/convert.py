@@ -77,18 +77,17 @@ def convert(
         overwrite: Whether to replace an array that exists.
         progress: Whether to show a bar. The default does if standard error is a terminal.
     """
-    request, (scaling, casting) = _request(axes, sizes), scaling_of(scale, offset, casting)
-    names = (dataset, None) if isinstance(dataset, str | None) else tuple(dataset)
-    if len(names) != 2:
-        raise ValueError(f"dataset must be one name, or one for each side; got {dataset!r}")
+    request = _request(axes, sizes)
+    scaling, casting = scaling_of(scale, offset, casting)
+    source_name, new_name = _dataset_names(dataset)
     path = Path(source)
     with (
         ExitStack() as naming,
         config(memory=memory),
-        formats.opened(path, shape, index(skip), names[0]) as opened,
+        formats.opened(path, shape, index(skip), source_name) as opened,
     ):
-        old, description, own_kind = opened
-        kind = formats.kind_of_output(destination, path, old, own_kind)
+        old, description, source_kind = opened
+        kind = formats.kind_of_output(destination, path, old, source_kind)
         plan = request.numpy_plan((Group(old.dims, old.dtype),), dtype, casting)
         (items,) = plan.outputs
         check_storable(items.dtype, kind)
@@ -98,7 +97,7 @@ def convert(
             _refuse_numbers_as_text(old.dtype, items.dtype)
 
         # One name serves the destination only if the source has no use for it.
-        name = names[1] or (None if description.dataset else names[0])
+        name = new_name or (None if description.dataset else source_name)
         description = _carried_over(description, plan, chunks, scaling)
         order_of_axes = formats.checked_axes(kind, order, items.dims, name, chunks)
         output = Output(
@@ -115,13 +114,11 @@ def convert(
             if items.nbytes:
                 mapping = regrouping_of(plan)
                 assert mapping
-                inspect = partial(_check_fit, path, items.dtype)
+                is_checked = casting != "unsafe" and not _is_exact(old.dtype, items.dtype)
                 BlockedCopy(mapping, [old], new).run(
                     NUMPY.copy_block,
                     scaling,
-                    inspect=None
-                    if casting == "unsafe" or _is_exact(old.dtype, items.dtype)
-                    else inspect,
+                    inspect=partial(_check_fit, path, items.dtype) if is_checked else None,
                     disable=None if progress is None else not progress,
                     delay=0,
                 )
@@ -135,6 +132,14 @@ def _request(axes: AxesLike | str | None, sizes: dict[str, int]) -> Request:
     return Copy() if axes is None else Transpose.of(axes)
 
 
+def _dataset_names(dataset: str | Sequence[str] | None) -> tuple[str | None, ...]:
+    """In the source, and in the destination."""
+    names = (dataset, None) if isinstance(dataset, str | None) else tuple(dataset)
+    if len(names) != 2:
+        raise ValueError(f"dataset must be one name, or one for each side; got {dataset!r}")
+    return names
+
+
 def _carried_over(
     description: Description, plan: Plan, chunks: AxesLike | None, scaling: Scaling | None
 ) -> Description:
@@ -146,18 +151,19 @@ def _carried_over(
             description = description.permuted(axes)
         case _:
             description = description.permuted(None)
-    if scaling or old.dtype.newbyteorder("=") != new.dtype.newbyteorder("="):
-        description = description._replace(
-            fill=None if scaling else _cast(description.fill, new.dtype)
-        )
+    if scaling:
+        description = description._replace(fill=None)
+    elif old.dtype.newbyteorder("=") != new.dtype.newbyteorder("="):
+        description = description._replace(fill=_cast_fill(description.fill, new.dtype))
     if chunks is None:
         return description
-    if len(sizes := as_axes(chunks, "chunks")) != len(new.dims) or min(sizes, default=1) < 1:
+    sizes = as_axes(chunks, "chunks")
+    if len(sizes) != len(new.dims) or min(sizes, default=1) < 1:
         raise ValueError(f"chunks must be a positive size for each axis of {new.dims}, got {sizes}")
     return description._replace(chunks=sizes, shards=None)
 
 
-def _cast(fill: Any, dtype: DType) -> Any:
+def _cast_fill(fill: Any, dtype: DType) -> Any:
     """None if it does not fit."""
     with suppress(ValueError):
         return None if fill is None else Fill(fill).item(dtype)[()]

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from restride.files.atomic import whole_or_absent
 from restride.files.outputs import Output
 from restride.moves.blocking import Box, spans
 from restride.moves.moves import Strided, major_to_minor
@@ -26,12 +25,16 @@ from restride.shapes import as_array_shape
 from restride.stores.store import Array, Store
 
 MANY_SPANS = 64
+"""From this many on, generated code makes the system calls."""
 
 
 class FlatFile(Store):
     def __init__(self, path: Path, file: FileIO, layout: Strided, header_bytes: int) -> None:
         super().__init__(layout.dims, layout.dtype, tuple(major_to_minor(layout.strides)))
-        self.path, self.file, self.layout, self.header_bytes = path, file, layout, header_bytes
+        self.path = path
+        self.file = file
+        self.layout = layout
+        self.header_bytes = header_bytes
         self._seeking = threading.Lock()
 
     @property
@@ -46,7 +49,8 @@ class FlatFile(Store):
             os.posix_fallocate(self.file.fileno(), 0, size)
 
     def read(self, box: Box) -> Array:
-        self._transfer(box, block := self.block(box), writes=False)
+        block = self.block(box)
+        self._transfer(box, block, writes=False)
         return block
 
     def write(self, box: Box, block: Array) -> None:
@@ -57,11 +61,11 @@ class FlatFile(Store):
         buffer = stored.reshape(-1, copy=False).view(np.uint8)
         starts, length = spans(self.layout, box.extents)
         starts += self.header_bytes + box.offset(self.layout.strides)
-        engine, done = engine_for(current_settings()), 0
+        engine = engine_for(current_settings())
+        done = 0
         if engine and len(starts) >= MANY_SPANS and hasattr(os, "pread"):
-            done = length * engine.transfer_spans(
-                writes, self.file.fileno(), length, buffer, starts
-            )
+            whole_spans = engine.transfer_spans(writes, self.file.fileno(), length, buffer, starts)
+            done = whole_spans * length
         call = self.file.write if writes else self.file.readinto
         try:
             while done < len(starts) * length:
@@ -80,30 +84,28 @@ class FlatFile(Store):
 def open_raw(path: Path, text: Any, skip: int) -> Iterator[FlatFile]:
     is_big_endian = isinstance(text, str) and text.lstrip().startswith(">")
     shape = as_array_shape(text.lstrip()[1:] if is_big_endian else text)
-    dtype = (
-        shape.element_type.dtype.newbyteorder(">") if is_big_endian else shape.element_type.dtype
-    )
-    layout = Strided.dense(
-        Group(shape.dims, dtype), strided_order(shape, "read it, and call unpack")
-    )
+    dtype = shape.element_type.dtype
+    if is_big_endian:
+        dtype = dtype.newbyteorder(">")
+    order = strided_order(shape, "read it, and call unpack")
+    layout = Strided.dense(Group(shape.dims, dtype), order)
     if skip < 0:
         raise ValueError(f"skip counts the bytes of a header, so it cannot be {skip}")
     with FileIO(path) as file:
         opened = FlatFile(path, file, layout, skip)
         if opened.spare_bytes:
+            after = f" after the {skip} skipped" if skip else ""
             raise ValueError(
                 f"{path} has {skip + layout.nbytes + opened.spare_bytes} bytes, but {shape} takes "
-                f"{layout.nbytes}{f' after the {skip} skipped' * bool(skip)}; check shape and skip"
+                f"{layout.nbytes}{after}; check shape and skip"
             )
         yield opened
 
 
 @contextmanager
 def create_raw(output: Output) -> Iterator[FlatFile]:
-    path = output.naming.enter_context(
-        whole_or_absent(output.path, output.overwrite, output.origin)
-    )
+    path = output.temporary_file()
     with FileIO(path, "r+") as file:
-        new = FlatFile(path, file, Strided.dense(output.items, output.axes), 0)
+        new = FlatFile(path, file, Strided.dense(output.items, output.axes), header_bytes=0)
         new.reserve()
         yield new

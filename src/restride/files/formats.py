@@ -36,7 +36,7 @@ _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 def opened(
     path: Path, shape: Any, skip: int, name: str | None
 ) -> Iterator[tuple[Store, Description, str]]:
-    """Its array, what it says of that, and its format."""
+    """The file's array, its description and its format."""
     if path.exists() and not (path.is_file() or (path.is_dir() and shape is None)):
         raise ValueError(f"{path} is not a regular file; name one")
     if shape is not None:
@@ -65,7 +65,7 @@ def opened(
 
 
 def kind_of_output(
-    destination: str | os.PathLike[str], source: Path, old: Store, own_kind: str
+    destination: str | os.PathLike[str], source: Path, old: Store, source_kind: str
 ) -> str:
     path = Path(destination)
     kind = _SUFFIXES.get(path.suffix.lower())
@@ -73,14 +73,15 @@ def kind_of_output(
         kind = ".zarr"
     if path.exists() and path.samefile(source):
         # A file keeps its format, whatever its name.
-        kind = own_kind
-        if isinstance(old, FlatFile) and (
-            lost := old.spare_bytes + old.header_bytes * (kind == "raw")
-        ):
-            raise ValueError(
-                f"{source} holds {lost} more bytes {'before' if kind == 'raw' else 'after'} its "
-                "array, which replacing it would lose; write to another file"
-            )
+        kind = source_kind
+        if isinstance(old, FlatFile):
+            lost = old.spare_bytes + (old.header_bytes if kind == "raw" else 0)
+            if lost:
+                side = "before" if kind == "raw" else "after"
+                raise ValueError(
+                    f"{source} holds {lost} more bytes {side} its array, "
+                    "which replacing it would lose; write to another file"
+                )
     if kind != ".zarr" and os.fspath(destination).endswith((os.sep, "/")):
         raise ValueError(f"{destination} names a folder; name the file to write")
     if kind is None:
@@ -102,4 +103,5 @@ def checked_axes(kind: str, order: str, dims: Dims, name: str | None, chunks: An
         )
     if order == "F" and not is_flat:
         raise ValueError(f"a {kind} file is written in C order; reverse the axes instead")
-    return tuple(range(len(dims)))[:: -1 if order == "F" else 1]
+    axes = tuple(range(len(dims)))
+    return axes[::-1] if order == "F" else axes

@@ -9,7 +9,6 @@ from typing import Any
 
 from numpy.lib import format as npy_format
 
-from restride.files.atomic import whole_or_absent
 from restride.files.flat import FlatFile
 from restride.files.outputs import Output
 from restride.moves.moves import layout_of
@@ -53,12 +52,11 @@ def _fault(message: str) -> str:
 
 @contextmanager
 def create_npy(output: Output) -> Iterator[FlatFile]:
-    path = output.naming.enter_context(
-        whole_or_absent(output.path, output.overwrite, output.origin)
-    )
+    path = output.temporary_file()
     dims, dtype, _ = output.items
+    is_fortran = output.axes != tuple(range(len(dims)))
     with FileIO(path, "r+") as file:
-        new = _store(path, file, "w+", dtype, dims, output.axes[:1] > (0,))
+        new = _store(path, file, "w+", dtype, dims, fortran_order=is_fortran)
         new.reserve()
         yield new
 

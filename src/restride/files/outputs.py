@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from restride.files.atomic import whole_or_absent
 from restride.plans.operands import Dims, DType, Group
 from restride.shapes.checks import abridge
 
@@ -26,7 +27,7 @@ class Description(NamedTuple):
     """None if its format has no such choice."""
     gzip_level: int | None = None
     attributes: Mapping[str, Any] = {}
-    own: Mapping[str, Mapping[str, Any]] = {}
+    encodings: Mapping[str, Mapping[str, Any]] = {}
     """By format, keywords that give a new array of that format the same encoding."""
 
     def permuted(self, axes: Dims | None) -> "Description":
@@ -49,7 +50,11 @@ class Output(NamedTuple):
     origin: os.stat_result
     """The input's."""
     naming: ExitStack
-    """It ends once the input is closed, since Windows cannot replace an open file."""
+    """Gives the output its name once the input is closed: Windows cannot replace an open file."""
+
+    def temporary_file(self) -> Path:
+        """An empty file, which takes the name `path` when `naming` ends without error."""
+        return self.naming.enter_context(whole_or_absent(self.path, self.overwrite, self.origin))
 
     def copy_attributes(self, put: Callable[[str, Any], None]) -> None:
         lost = []

@@ -26,24 +26,30 @@ def open_zarr(path: Path, name: str | None) -> Iterator[tuple[ZarrStore, Descrip
         raise ValueError(f"{path} is a folder, but no zarr array; name a file, or a zarr array")
     if isinstance(array, zarr.Group):
         names = [key for key, node in array.members(None) if isinstance(node, zarr.Array)]
-        array = array[name := only_dataset(path, sorted(names), name)]
+        name = only_dataset(path, sorted(names), name)
+        array = array[name]
     else:
         name = None
-    attributes, version = dict(array.attrs), array.metadata.zarr_format
-    settings = [x.get_config() if version == 2 else x.to_dict() for x in array.compressors]
-    gzips = [x for x in settings if x.get("id", x.get("name")) in ("gzip", "zlib")]
-    description = Description(
+    description = _described(array, name)
+    yield ZarrStore(array), description
+
+
+def _described(array: Any, name: str | None) -> Description:
+    attributes = dict(array.attrs)
+    version = array.metadata.zarr_format
+    codecs = [x.get_config() if version == 2 else x.to_dict() for x in array.compressors]
+    gzips = [x for x in codecs if x.get("id", x.get("name")) in ("gzip", "zlib")]
+    return Description(
         name,
         array.chunks,
         array.shards,
         names=attributes.pop(_NAMES, None) or getattr(array.metadata, "dimension_names", None),
         fill=array.fill_value,
-        is_compressed=any(x.get("name") != "crc32c" for x in settings),
+        is_compressed=any(x.get("name") != "crc32c" for x in codecs),
         gzip_level=gzips[0].get("configuration", gzips[0])["level"] if gzips else None,
         attributes=attributes,
-        own={"zarr": {"zarr_format": version, "compressors": array.compressors or None}},
+        encodings={"zarr": {"zarr_format": version, "compressors": array.compressors or None}},
     )
-    yield ZarrStore(array), description
 
 
 def _node(zarr: Any, path: Path) -> Any:
@@ -56,16 +62,11 @@ def _node(zarr: Any, path: Path) -> Any:
 @contextmanager
 def create_zarr(output: Output) -> Iterator[ZarrStore]:
     """With a dataset's name, the array lies in a group. Only what is missing of that is made."""
-    zarr, old = import_extra("zarr", "zarr"), output.description
+    zarr = import_extra("zarr", "zarr")
+    old = output.description
     path, inside = _place(zarr, output)
-    groups = list(
-        takewhile(
-            lambda x: isinstance(x, zarr.Group), map(partial(_node, zarr), path.resolve().parents)
-        )
-    )
-    encoding: dict[str, Any] = dict(old.own.get("zarr", {}))
-    if groups and encoding.get("zarr_format", 3) != groups[0].metadata.zarr_format:
-        encoding = {"zarr_format": groups[0].metadata.zarr_format}
+    around = (_node(zarr, folder) for folder in path.resolve().parents)
+    groups = list(takewhile(lambda node: isinstance(node, zarr.Group), around))
     for group, folder in zip(groups, path.resolve().parents, strict=False):
         if group.metadata.consolidated_metadata is not None:
             if path.exists():  # No one step could change both the array and that copy.
@@ -73,29 +74,42 @@ def create_zarr(output: Output) -> Iterator[ZarrStore]:
                     f"{folder} keeps a copy of the metadata of {path}; write to another name"
                 )
             output.naming.push(partial(_consolidate, zarr, folder))
-    version = encoding.setdefault("zarr_format", 3)
-    if "compressors" not in encoding and old.is_compressed is False:
-        encoding["compressors"] = None
-    elif "compressors" not in encoding and old.gzip_level is not None and version == 3:
-        encoding["compressors"] = zarr.codecs.GzipCodec(level=old.gzip_level)
 
+    encoding = _encoding(zarr, old, groups[0].metadata.zarr_format if groups else None)
+    version = encoding["zarr_format"]
+    dims, dtype, _ = output.items
     attributes: dict[str, Any] = {_NAMES: list(old.names)} if old.names and version == 2 else {}
     output.copy_attributes(lambda key, value: attributes.update({key: _as_json(value)}))
     naming = whole_or_absent(path, output.overwrite, output.origin, is_folder=True)
     array = zarr.create_array(
         output.naming.enter_context(naming),
         name="/".join(inside) or None,
-        shape=output.items.dims,
+        shape=dims,
         # zarr would not record the byte order of a field.
-        dtype=dtype.newbyteorder("=") if (dtype := output.items.dtype).names else dtype,
+        dtype=dtype.newbyteorder("=") if dtype.names else dtype,
         chunks=old.chunks or "auto",
         shards=old.shards if version == 3 else None,
         attributes=attributes,
         dimension_names=old.names if version == 3 else None,
         **encoding,
-        **({} if old.fill is None and "zarr" not in old.own else {"fill_value": old.fill}),
     )
     yield ZarrStore(array)
+
+
+def _encoding(zarr: Any, old: Description, group_version: int | None) -> dict[str, Any]:
+    """Keywords that keep the input's encoding, as far as the format of a group around allows."""
+    encoding = dict(old.encodings.get("zarr", {}))
+    if group_version is not None and encoding.get("zarr_format", 3) != group_version:
+        encoding = {"zarr_format": group_version}
+    version = encoding.setdefault("zarr_format", 3)
+    if "compressors" not in encoding:
+        if old.is_compressed is False:
+            encoding["compressors"] = None
+        elif old.gzip_level is not None and version == 3:
+            encoding["compressors"] = zarr.codecs.GzipCodec(level=old.gzip_level)
+    if old.fill is not None or "zarr" in old.encodings:
+        encoding["fill_value"] = old.fill
+    return encoding
 
 
 def _place(zarr: Any, output: Output) -> tuple[Path, tuple[str, ...]]:
@@ -103,7 +117,8 @@ def _place(zarr: Any, output: Output) -> tuple[Path, tuple[str, ...]]:
     path, name = output.path, output.dataset
     if name is None and isinstance(_node(zarr, path), zarr.Group):
         name = output.description.dataset
-    if ".." in (inside := Path(name.strip("/")).parts if name else ()):
+    inside = Path(name.strip("/")).parts if name else ()
+    if ".." in inside:
         raise ValueError(f"dataset={name!r} leads out of {path}; drop the ..")
     while inside and isinstance(_node(zarr, path), zarr.Group):
         path, inside = path / inside[0], inside[1:]
@@ -116,6 +131,7 @@ def _place(zarr: Any, output: Output) -> tuple[Path, tuple[str, ...]]:
 
 
 def _consolidate(zarr: Any, folder: Path, error: object, *_: object) -> None:
+    """An exit callback, which renews a group's copy of its members' metadata."""
     if error is None:
         zarr.consolidate_metadata(folder)
 

@@ -1,7 +1,7 @@
 """Read the columns of any library's table where they lie."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any
 
@@ -17,19 +17,22 @@ class Column:
     """Its chunks are NumPy's views, unless they are short, have nulls or pack bools into bits."""
 
     def __init__(self, name: Any, values: Any) -> None:
-        self.name, chunks = name, _chunks(values)
-        is_lazy = len(chunks) > 1 + sum(map(len, chunks)) // tuning.SHORT_CHUNK
-        chunks = [values.array if hasattr(values, "iloc") else values] if is_lazy else chunks
+        self.name = name
+        chunks = _chunks(values)
+        is_fragmented = len(chunks) > 1 + sum(map(len, chunks)) // tuning.SHORT_CHUNK
+        if is_fragmented:  # Its own library joins short chunks faster than we would visit them.
+            chunks = [values.array if _is_pandas(values) else values]
         nulls = [_has_nulls(chunk) for chunk in chunks]
-        self.has_nulls, first = any(nulls), np.asarray(chunks[0][:0])
+        self.has_nulls = any(nulls)
+        first = np.asarray(chunks[0][:0])
         self.dtype = first.dtype
         if first.ndim != 1 or not is_number(self.dtype):
             found = self.dtype if first.ndim == 1 else "arrays"
             raise TypeError(f"column {name!r} holds {found}, not numbers; drop it, or encode it")
         is_packed = self.dtype == bool and type(chunks[0]) is not np.ndarray
         self.chunks = [
-            x if is_lazy or is_packed or null else np.asarray(x)
-            for x, null in zip(chunks, nulls, strict=True)
+            chunk if is_fragmented or is_packed or has_nulls else np.asarray(chunk)
+            for chunk, has_nulls in zip(chunks, nulls, strict=True)
         ]
         self._starts = list(accumulate(map(len, chunks), initial=0))
 
@@ -38,7 +41,8 @@ class Column:
 
     def rows(self, band: slice) -> NDArray[Any]:
         """With NaN for each null."""
-        number, pieces = bisect_right(self._starts, band.start) - 1, []
+        pieces = []
+        number = bisect_right(self._starts, band.start) - 1
         while (origin := self._starts[number]) < band.stop:
             piece: Any = self.chunks[number][max(band.start - origin, 0) : band.stop - origin]
             if self.has_nulls and hasattr(piece, "isna"):
@@ -50,28 +54,7 @@ class Column:
 
 
 def columns_of(table: Any) -> list[Column]:
-    if isinstance(table, np.ndarray) and table.dtype.names:
-        records = plain_array(table.view(np.ndarray) if isinstance(table, np.recarray) else table)
-        pairs: Any = [(name, records[name]) for name in table.dtype.names]
-    elif hasattr(table, "column_names") and hasattr(table, "schema"):
-        pairs = zip(table.column_names, table.columns, strict=True)
-    elif hasattr(table, "get_columns"):
-        pairs = [(column.name, column) for column in table.get_columns()]
-    elif isinstance(table, Mapping) or (hasattr(table, "iloc") and table.ndim == 2):
-        pairs = table.items()
-    else:
-        raise TypeError(
-            f"a {type(table).__name__} is not a table in memory; pass one of pandas, polars or "
-            "Arrow, a record array or a dict of columns"
-        )
-    indexes = (
-        [x.index for x in table.values() if hasattr(x, "iloc")]
-        if isinstance(table, Mapping)
-        else []
-    )
-    if not all([index.equals(indexes[0]) for index in indexes]):
-        raise ValueError("the columns' indexes disagree; align them first, as pd.DataFrame does")
-    columns = [Column(*pair) for pair in pairs]
+    columns = [Column(name, values) for name, values in _named_columns(table)]
     if not columns:
         raise ValueError("the table has no columns")
     for column in columns:
@@ -83,14 +66,44 @@ def columns_of(table: Any) -> list[Column]:
     return columns
 
 
+def is_pandas_frame(table: Any) -> bool:
+    return _is_pandas(table) and table.ndim == 2
+
+
+def _is_pandas(value: Any) -> bool:
+    return hasattr(value, "iloc")
+
+
+def _named_columns(table: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        records = plain_array(table.view(np.ndarray) if isinstance(table, np.recarray) else table)
+        return [(name, records[name]) for name in table.dtype.names]
+    if hasattr(table, "column_names") and hasattr(table, "schema"):  # Arrow
+        return zip(table.column_names, table.columns, strict=True)
+    if hasattr(table, "get_columns"):  # polars
+        return [(column.name, column) for column in table.get_columns()]
+    if isinstance(table, Mapping):
+        indexes = [column.index for column in table.values() if _is_pandas(column)]
+        if not all([index.equals(indexes[0]) for index in indexes]):
+            raise ValueError(
+                "the columns' indexes disagree; align them first, as pd.DataFrame does"
+            )
+    elif not is_pandas_frame(table):
+        raise TypeError(
+            f"a {type(table).__name__} is not a table in memory; pass one of pandas, polars or "
+            "Arrow, a record array or a dict of columns"
+        )
+    return list(table.items())
+
+
 def _chunks(column: Any) -> list[Any]:
-    if hasattr(column, "iloc"):
+    if _is_pandas(column):
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
         if hasattr(column.dtype, "pyarrow_dtype"):
             column = column.__arrow_array__()
-    if hasattr(column, "get_chunks"):
+    if hasattr(column, "get_chunks"):  # polars
         return column.get_chunks() or [column]
-    if hasattr(column, "num_chunks"):
+    if hasattr(column, "num_chunks"):  # Arrow
         return column.chunks or [column.combine_chunks()]
     is_nullable = hasattr(column, "null_count") or hasattr(column, "isna")
     return [column if is_nullable else np.atleast_1d(plain_array(column))]

@@ -25,7 +25,7 @@ from restride.public.calls import scaling_of
 from restride.public.joins import stack
 from restride.public.selections import take
 from restride.public.transposes import copy, transpose
-from restride.tables.columns import columns_of
+from restride.tables.columns import Column, columns_of, is_pandas_frame
 
 Matrix = NDArray[Any]
 
@@ -46,40 +46,33 @@ def stack_columns(
         table: One of pandas, polars or Arrow, a record array, or a dict of columns. Nulls become
             NaN, and are refused unless the result is a float. See `transpose` for the keywords.
     """
-    if hasattr(table, "iloc") and table.ndim == 2 and len(table) < tuning.SHORT_CHUNK:
-        kinds = set(table.dtypes)
-        if len(kinds) == 1 and all([isinstance(x, np.dtype) and is_number(x) for x in kinds]):
-            return copy(
-                table.to_numpy(),
-                out=out,
-                dtype=dtype,
-                casting=casting,
-                order=order,
-                scale=scale,
-                offset=offset,
-            )
-    columns, (scaling, rule) = columns_of(table), scaling_of(scale, offset, casting)
-    rows, dtypes = len(columns[0]), [column.dtype for column in columns]
-    plan = Stack(1).numpy_plan(tuple([Group((rows,), each) for each in dtypes]), dtype, rule)
+    factors = {"scale": scale, "offset": offset}
+    if _is_short_and_uniform(table):
+        return copy(table.to_numpy(), out=out, dtype=dtype, casting=casting, order=order, **factors)
+    columns = columns_of(table)
+    scaling, rule = scaling_of(scale, offset, casting)
+    rows = len(columns[0])
+    operands = tuple([Group((rows,), column.dtype) for column in columns])
+    plan = Stack(1).numpy_plan(operands, dtype, rule)
     (result,) = plan.outputs
     if not is_number(result.dtype):
         raise TypeError(f"a matrix of columns holds numbers, not {result.dtype}")
     if scaling:
         NUMPY.check_scaling(plan, Options(dtype=dtype), scaling)
-    if not is_inexact(result.dtype) and (odd := [x.name for x in columns if x.has_nulls]):
+    if not is_inexact(result.dtype) and (with_nulls := [x.name for x in columns if x.has_nulls]):
         raise ValueError(
-            f"column {odd[0]!r} has nulls, which {result.dtype} cannot hold; "
+            f"column {with_nulls[0]!r} has nulls, which {result.dtype} cannot hold; "
             "pass dtype='float64' for NaN, or fill them first"
         )
     chunks = [chunk for column in columns for chunk in column.chunks]
-    keywords: dict[str, Any] = {"dtype": result.dtype, "casting": rule, "order": order}
+    keywords: dict[str, Any] = {"dtype": result.dtype, "casting": rule, "order": order, **factors}
     views = [chunk for chunk in chunks if type(chunk) is np.ndarray]
     if len(views) == len(chunks) == len(columns):
-        return stack(views, 1, out=out, scale=scale, offset=offset, **keywords)
+        return stack(views, 1, out=out, **keywords)
 
     check_order(order)
     if out is not None and adapter_for(type(out)).is_store:
-        return copy(stack_columns(table, scale=scale, offset=offset, **keywords), out=out)
+        return copy(stack_columns(table, **keywords), out=out)
     if out is None:
         matrix = empty(result.dims, result.dtype, result.nbytes, (1, 0) if order == "F" else None)
     else:
@@ -87,21 +80,27 @@ def stack_columns(
         check_out((result,), (NUMPY.group_of(matrix),))
         check_distinct_items(layout_of(matrix))
         if any([np.may_share_memory(matrix, view) for view in views]):
-            return copy(stack_columns(table, scale=scale, offset=offset, **keywords), out=out)
+            return copy(stack_columns(table, **keywords), out=out)
         adapter_for(type(out)).will_write(out)
-    factors = [x if x is None else np.array(x, ndmin=2) for x in scaling or ()]
-    for band in _bands(matrix):
-        own: list[Any] = [x if x is None or len(x) == 1 else x[band] for x in factors]
-        pieces = [column.rows(band) for column in columns]
-        stack(
-            pieces,
-            1,
-            out=matrix[band],
-            dtype=result.dtype,
-            casting="unsafe",
-            **dict(zip(Scaling._fields, own, strict=False)),
-        )
+    _stack_in_bands(columns, matrix, scaling)
     return matrix if out is None else out
+
+
+def _is_short_and_uniform(table: Any) -> bool:
+    """Whether it is a short pandas frame, all of whose columns hold one of NumPy's number types."""
+    if not is_pandas_frame(table) or len(table) >= tuning.SHORT_CHUNK:
+        return False
+    dtypes = set(table.dtypes)
+    return len(dtypes) == 1 and all([isinstance(x, np.dtype) and is_number(x) for x in dtypes])
+
+
+def _stack_in_bands(columns: list[Column], matrix: Matrix, scaling: Scaling | None) -> None:
+    factors = [x if x is None else np.array(x, ndmin=2) for x in scaling or (None, None)]
+    for band in _bands(matrix):
+        scale, offset = [x if x is None or len(x) == 1 else x[band] for x in factors]
+        pieces = [column.rows(band) for column in columns]
+        out = matrix[band]
+        stack(pieces, 1, out=out, dtype=out.dtype, casting="unsafe", scale=scale, offset=offset)
 
 
 def _bands(matrix: Matrix) -> Iterator[slice]:
@@ -119,61 +118,60 @@ def unstack_columns(matrix: Array, dtypes: Any, *, casting: Casting = "same_kind
         casting: Floats may become integers, but unless this is "unsafe", a value that does not fit
             its column is an error. Rounding to a float is not.
     """
-    values, records = plain_array(matrix), None
-    if hasattr(dtypes, "types"):
+    values = plain_array(matrix)
+    records = None
+    if hasattr(dtypes, "types"):  # Arrow's schema
         dtypes = dict(zip(dtypes.names, dtypes.types, strict=True))
     named: list[tuple[Any, Any]]
     if isinstance(dtypes, np.dtype) and dtypes.names:
         records = np.zeros(values.shape[:1], dtypes)
         named = [(name, dtypes[name]) for name in dtypes.names]
-    elif hasattr(dtypes, "items") or isinstance(dtypes, list | tuple):
-        named = list(dtypes.items() if hasattr(dtypes, "items") else enumerate(dtypes))
+    elif hasattr(dtypes, "items"):
+        named = list(dtypes.items())
+    elif isinstance(dtypes, list | tuple):
+        named = list(enumerate(dtypes))
     else:
         raise TypeError(f"dtypes must give one for each column, as a dict does; got {dtypes!r}")
     if values.ndim != 2 or values.shape[1] != len(named):
         raise ValueError(f"expected a matrix of {len(named)} columns, got shape {values.shape}")
-    if len(dict(named)) < len(named):
+    names = [name for name, _ in named]
+    if len(set(names)) < len(names):
         raise ValueError("two columns have one name; pass list(dtypes) to get a tuple")
-    kinds = [
-        values.dtype if kind is None else common_dtype([values.dtype], _as_numpys(kind))
-        for _, kind in named
+    wanted = [
+        values.dtype if dtype is None else common_dtype([values.dtype], _in_numpys_terms(dtype))
+        for _, dtype in named
     ]
-    for kind in {values.dtype, *kinds}:
-        if not is_number(kind):
-            raise TypeError(f"the columns of a matrix hold numbers, not {kind}")
-        check_casts(
-            (Group((), values.dtype),), kind, "unsafe" if casting == "same_kind" else casting
-        )
+    rule = "unsafe" if casting == "same_kind" else casting
+    for dtype in {values.dtype, *wanted}:
+        if not is_number(dtype):
+            raise TypeError(f"the columns of a matrix hold numbers, not {dtype}")
+        check_casts((Group((), values.dtype),), dtype, rule)
 
-    columns: list[Any] = [None] * len(kinds)
-    for kind in dict.fromkeys(kinds):
-        numbers = [number for number, each in enumerate(kinds) if each == kind]
-        names = [named[number][0] for number in numbers]
-        is_checked = casting != "unsafe" and not keeps_values(values.dtype, kind)
-        for number, column in zip(
-            numbers, _columns(values, numbers, kind, names if is_checked else None), strict=True
-        ):
+    columns: list[Any] = [None] * len(wanted)
+    for dtype in dict.fromkeys(wanted):
+        numbers = [number for number, each in enumerate(wanted) if each == dtype]
+        is_checked = casting != "unsafe" and not keeps_values(values.dtype, dtype)
+        alike = _columns(values, numbers, dtype, names if is_checked else None)
+        for number, column in zip(numbers, alike, strict=True):
             columns[number] = column
             if records is not None:
-                records[named[number][0]] = column
+                records[names[number]] = column
     if records is not None:
         return records
-    return (
-        dict(zip(dict(named), columns, strict=True)) if hasattr(dtypes, "items") else tuple(columns)
-    )
+    return dict(zip(names, columns, strict=True)) if hasattr(dtypes, "items") else tuple(columns)
 
 
-def _as_numpys(dtype: Any) -> Any:
-    """From a table's own schema."""
+def _in_numpys_terms(dtype: Any) -> Any:
+    """A dtype that may come from the schema of an Arrow, polars or pandas table."""
     if hasattr(dtype, "to_pandas_dtype"):
         return dtype.to_pandas_dtype()
     if hasattr(dtype, "base_type"):
-        return str(dtype).lower().removesuffix("ean")
+        return str(dtype).lower().removesuffix("ean")  # polars says Boolean for bool.
     return getattr(dtype, "numpy_dtype", dtype)
 
 
 def _columns(values: Matrix, numbers: list[int], dtype: DType, names: list[Any] | None) -> Matrix:
-    """Some of them, as the rows of a new matrix. With their `names`, a misfit is an error."""
+    """Some of them, as the rows of a new matrix. Given all their `names`, a misfit is an error."""
     dims = len(numbers), len(values)
     columns = empty(dims, dtype, Group(dims, dtype).nbytes)
     for band in _bands(values):
@@ -183,8 +181,9 @@ def _columns(values: Matrix, numbers: list[int], dtype: DType, names: list[Any] 
         transpose(new, out=columns[:, band])
         if names and (wrong := misfits(old, new)).any():
             row, column = np.argwhere(wrong)[0]
+            name = names[numbers[column]]
             raise ValueError(
                 f"row {band.start + row} holds {old[row, column]}, which does not fit {dtype} in "
-                f"column {names[column]!r}; change its dtype, or pass casting='unsafe'"
+                f"column {name!r}; change its dtype, or pass casting='unsafe'"
             )
     return columns
