@@ -8,7 +8,8 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
+_OWN_GROUPS = Path("/proc/self/cgroup")
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
@@ -44,7 +45,10 @@ def memory_limit() -> int:
 
 
 def _group_limits(controller: str, name: str, *old_names: str) -> Iterator[list[int]]:
-    """Of this process's control group and those above it, in either version of Linux's files."""
+    """Of this process's control group and those above it.
+
+    Version 2 of Linux's control groups has the file `name`, and version 1 has `old_names`.
+    """
 
     def words(path: Path) -> list[str]:
         try:

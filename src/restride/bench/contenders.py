@@ -9,7 +9,7 @@ import numpy as np
 
 import restride as rs
 from restride.bench.cases import Array, Case
-from restride.bench.ways import jax_way, numpy_way, our_way, torch_way
+from restride.bench.ways import Way, jax_way, numpy_way, our_way, torch_way
 
 Call = Callable[[], Any]
 PEERS = "numpy", "torch", "jax", "cv2"
@@ -40,22 +40,17 @@ def peer_call(peer: str, case: Case, arrays: list[Array]) -> Call | None:
 def our_call(interface: str, case: Case, arrays: list[Array], out: Any = None) -> Call | None:
     if interface == "torch":
         tensors = as_tensors(arrays)
-        dtype = case.cast and getattr(import_module("torch"), case.result_dtype.name)
-        return (
-            None
-            if tensors is None
-            else _bound(our_way(case, dtype, out, import_module("torch")), case, tensors)
-        )
+        if tensors is None:
+            return None
+        torch = import_module("torch")
+        dtype = case.cast and getattr(torch, case.result_dtype.name)
+        return _bound(our_way(case, dtype, out, torch), case, tensors)
     dtype = case.result_dtype if case.cast else None
     if interface.startswith("jax"):
         if not _suits_jax(case):
             return None
-        return _in_jax(
-            our_way(case, dtype, None, import_module("jax.numpy")),
-            case,
-            arrays,
-            jit=interface == "jax",
-        )
+        way = our_way(case, dtype, out=None, xp=import_module("jax.numpy"))
+        return _in_jax(way, case, arrays, jit=interface == "jax")
     if interface == "plan":
         plans = {
             "transpose": lambda: rs.plan_transpose(arrays[0], case.axes, dtype=dtype),
@@ -93,12 +88,12 @@ def result_bytes(result: Any) -> list[Array]:
     return [np.asarray(part).reshape(-1).view(np.uint8) for part in parts]
 
 
-def _bound(function: Callable[[Any], Any], case: Case, arrays: list[Any]) -> Call:
+def _bound(function: Way, case: Case, arrays: list[Any]) -> Call:
     argument = arrays if case.joins or case.picks else arrays[0]
     return lambda: function(argument)
 
 
-def _in_jax(function: Callable[[Any], Any], case: Case, arrays: list[Array], jit: bool) -> Call:
+def _in_jax(function: Way, case: Case, arrays: list[Array], jit: bool) -> Call:
     jax = import_module("jax")
     jax.config.update("jax_enable_x64", True)
     cpu = jax.devices("cpu")[0]

@@ -122,7 +122,8 @@ def _checkpoint() -> Array:
 
 def _weights(dtype: str, least: float, most: float, rng: Random) -> list[Array]:
     """Matrices of `least` to `most` megabytes, which together far exceed the cache."""
-    items, weights = _checkpoint().view(dtype), list[Array]()
+    items = _checkpoint().view(dtype)
+    weights: list[Array] = []
     while True:
         size = int(rng.uniform(least, most) * 1e6) // items.itemsize
         rows = rng.choice([384, 512, 768, 1000, 1024, 1280])

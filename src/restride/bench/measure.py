@@ -23,6 +23,7 @@ from restride.bench.jobs import Job
 BURST = 0.03
 """Seconds in which one contender runs alone. The threads of the last one spin for part of it."""
 SAMPLE = 0.0005
+"""Seconds for which a quick call is repeated between two readings of the clock."""
 SETTLE = 0.05
 """Seconds before each turn at a job, in which the last contender's threads stop spinning."""
 TURN = 15
@@ -67,7 +68,7 @@ def measure(
     calls = {peer: call for peer in peers if (call := peer_call(peer, case, arrays))}
     calls["ours"] = ours
     if interface in ("numpy", "plan"):
-        out = _like(expected, aligned_out)
+        out = _like(expected, aligned=aligned_out)
         calls["out"] = our_call(interface, case, arrays, out) or ours
     expected = result_bytes(expected)
     for name, call in calls.items():
@@ -79,7 +80,7 @@ def measure(
     copies = {}
     if "out" in calls:
         read = 0 if case.picks else _bytes_read(arrays)
-        copies = plain_copies(max(nbytes, (nbytes + read) // 2), "torch" in peers)
+        copies = plain_copies(max(nbytes, (nbytes + read) // 2), with_torch="torch" in peers)
     times = least_times({**calls, **copies}, rounds)
     return Measurement(
         case.name,
@@ -97,7 +98,7 @@ def measure_once(case: Case, interface: str, peer: str) -> Measurement | None:
         "ours": our_call(interface, case, case.inputs()),
         peer: peer_call(peer, case, case.inputs()),
     }
-    times, results = {}, []
+    times, checksums = {}, []
     # Whoever goes second may find the other's memory, so they take turns at that.
     for name in sorted(calls, reverse=bool(crc32(case.name.encode()) % 2)):
         if (call := calls[name]) is None:
@@ -105,16 +106,18 @@ def measure_once(case: Case, interface: str, peer: str) -> Measurement | None:
         start = perf_counter()
         result = call()
         times[name] = perf_counter() - start
-        results.append(
-            [
-                (part.size, crc32(part.data))
-                for part in map(np.ascontiguousarray, result_bytes(result))
-            ]
-        )
+        checksums.append(_checksums(result))
         del result
-    if results[0] != results[1]:
+    if checksums[0] != checksums[1]:
         raise AssertionError(f"the results differ for {case}")
-    return Measurement(case.name, sum([size for size, _ in results[0]]), times.pop("ours"), times)
+    nbytes = sum([size for size, _ in checksums[0]])
+    return Measurement(case.name, nbytes, times.pop("ours"), times)
+
+
+def _checksums(result: Any) -> list[tuple[int, int]]:
+    """The size and the CRC of each part."""
+    parts = map(np.ascontiguousarray, result_bytes(result))
+    return [(part.size, crc32(part.data)) for part in parts]
 
 
 def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60) -> Measurement:
@@ -126,16 +129,15 @@ def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60)
     turn = 1 if job.keeps else TURN
     for first in range(0, (calls // TURN + 1) * turn, turn):
         for name, way in [*ways.items(), ("ours", job.ours)]:
+            library = interface if name == "ours" else name
             sleep(SETTLE)
             for seed in range(first, first + turn):
                 arrays = inputs = job.draw(Random(seed))
-                if (interface if name == "ours" else name) == "torch":
+                if library == "torch":
                     # torch has no flipped views, so it is spared the flips.
-                    arrays = [
-                        x[tuple([np.s_[:: 1 if n >= 0 else -1] for n in x.strides])] for x in arrays
-                    ]
+                    arrays = list(map(_unflipped, arrays))
                     inputs = as_tensors(arrays) or []
-                elif (interface if name == "ours" else name) == "jax":
+                elif library == "jax":
                     inputs = wait(import_module("jax").device_put(arrays))
                 start = perf_counter()
                 result = wait(way(inputs))
@@ -148,6 +150,10 @@ def measure_job(job: Job, interface: str, peers: Sequence[str], calls: int = 60)
                     release_all_memory()
     times = {name: median(each) for name, each in seconds.items()}
     return Measurement(job.name, int(median(sizes)), times.pop("ours"), times)
+
+
+def _unflipped(x: Array) -> Array:
+    return x[tuple([slice(None, None, -1 if stride < 0 else 1) for stride in x.strides])]
 
 
 def wait(result: Any) -> Any:

@@ -24,11 +24,11 @@ def summary(measurements: Sequence[Measurement]) -> str:
         if ratios := [ratio for each in measurements if (ratio := getattr(each, name))]:
             parts.append(f"mean {name} {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}")
     if gains := [each.gain for each in measurements if each.gain]:
-        parts.append(f"{sum([gain < 0.9 for gain in gains])} of {len(gains)} gain under 0.9")
+        losses = sum([gain < 0.9 for gain in gains])
+        parts.append(f"{losses} of {len(gains)} gain under 0.9")
     if large := [each.copy for each in measurements if each.copy and each.nbytes >= 32e6]:
-        parts.append(
-            f"{sum([copy < 0.5 for copy in large])} of {len(large)} large under half of copy"
-        )
+        slow = sum([copy < 0.5 for copy in large])
+        parts.append(f"{slow} of {len(large)} large under half of copy")
     return "; ".join(parts)
 
 

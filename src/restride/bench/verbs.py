@@ -37,16 +37,16 @@ def _blob(cv2: Any, arrays: list[Any]) -> Any:
 
 
 def _by_pattern(name: str, dims: tuple[int, ...], dtype: str, pattern: str, **sizes: Any) -> Job:
-    def with_einops(_: Any, *arrays: Any) -> Any:
-        return einops.rearrange(*arrays, pattern, **sizes)  # type: ignore[call-overload]
+    def with_einops(_: Any, x: Any) -> Any:
+        return einops.rearrange(x, pattern, **sizes)
 
     return Job(
         name,
         lambda rng: [np.resize(array(rng, dims[1:], dtype), dims)],
         lambda x: rs.rearrange(x[0], pattern, **sizes),
         {
-            "numpy": lambda _, x: with_einops(_, *x),
-            "torch": lambda _, x: with_einops(_, *x),
+            "numpy": lambda xp, x: with_einops(xp, x[0]),
+            "torch": lambda xp, x: with_einops(xp, x[0]),
             "jax": _jitted(with_einops),
         },
     )

@@ -18,7 +18,8 @@ def our_way(case: Case, dtype: Any, out: Any, xp: Any = np) -> Way:
     scale, offset = (x if x is None else xp.asarray(x) for x in case.factors())
     common = {"dtype": dtype, "out": out, "scale": scale, "offset": offset}
     given = {name: value for name, value in common.items() if value is not None}
-    function, sizes = getattr(rs, case.op), dict[str, Any](case.sizes)
+    function = getattr(rs, case.op)
+    sizes: dict[str, Any] = dict(case.sizes)
     ways: dict[str, Way] = {
         "transpose": lambda x: rs.transpose(x, axes, **given),
         "concat": lambda x: rs.concat(x, axis, **given),
@@ -47,17 +48,15 @@ def numpy_way(case: Case) -> Way:
         return lambda x: x.transpose(axes).copy()
     verb = _verb(case, np)
     # Some of these give views, where all others give new arrays in C order.
-    is_view = case.op in ("flip", "rearrange")
-    way = ways.get(case.op) or (
-        lambda x: verb(x).astype(dtype, "C", copy=is_view and not case.merges)
-    )
+    is_view = case.op in ("flip", "rearrange") and not case.merges
+    way = ways.get(case.op) or (lambda x: verb(x).astype(dtype, "C", copy=is_view))
     return _scaled(way, case, np)
 
 
 def torch_way(case: Case) -> Way:
     torch = import_module("torch")
-    axes, axis, dtype = case.axes, case.axis, getattr(torch, case.result_dtype.name)
-    arguments = case.arguments
+    axes, axis, arguments = case.axes, case.axis, case.arguments
+    dtype = getattr(torch, case.result_dtype.name)
 
     def dense(x: Any) -> Any:
         return x.to(dtype, copy=True, memory_format=torch.contiguous_format)
@@ -99,7 +98,8 @@ def torch_way(case: Case) -> Way:
 
 def jax_way(case: Case) -> Way:
     jnp = import_module("jax.numpy")
-    axis, dtype, verb = case.axis, case.result_dtype, _verb(case, jnp)
+    axis, dtype = case.axis, case.result_dtype
+    verb = _verb(case, jnp)
     ways: dict[str, Way] = {
         "transpose": lambda x: jnp.transpose(x, case.axes).astype(dtype),
         "copy": lambda x: jnp.array(x, dtype),
@@ -116,10 +116,10 @@ def _verb(case: Case, xp: Any) -> Way:
     axis, arguments, sizes = case.axis, case.arguments, dict(case.sizes)
     if case.op == "rearrange":
         return lambda x: einops.rearrange(x, arguments[0], **sizes)
-    function = getattr(xp, case.op, None)
+    function: Any = getattr(xp, case.op, None)
     if case.picks:
-        return lambda x: function(x[0], x[1], axis)  # type: ignore[misc]
-    return lambda x: function(x, *arguments)  # type: ignore[misc]
+        return lambda x: function(x[0], x[1], axis)
+    return lambda x: function(x, *arguments)
 
 
 def _scaled(way: Way, case: Case, xp: Any) -> Way:

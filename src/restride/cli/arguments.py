@@ -18,25 +18,24 @@ def integers(text: str) -> tuple[int, ...]:
         raise argparse.ArgumentTypeError(f"expected numbers such as 2,0,1, got {text!r}") from None
 
 
-def add_pattern(parser: argparse.ArgumentParser, choices: Any) -> None:
-    choices.add_argument("--pattern", help="such as 'h (w p) c -> c p h w'")
+def add_pattern(parser: argparse.ArgumentParser, alternatives: Any) -> None:
+    alternatives.add_argument("--pattern", help="such as 'h (w p) c -> c p h w'")
     parser.add_argument("--sizes", type=_sizes, default={}, help="of its axes, such as p=4,q=4")
 
 
 def _sizes(text: str) -> dict[str, int]:
-    pairs = re.findall(pair := r"(\w+)\s*[=:]\s*(\d+)", text)
+    pair = r"(\w+)\s*[=:]\s*(\d+)"
     if re.sub(pair, "", text).strip(",; \t\r\n"):
         raise argparse.ArgumentTypeError(f"expected sizes such as p=4,q=4, got {text!r}")
-    return {name: int(size) for name, size in pairs}
+    return {name: int(size) for name, size in re.findall(pair, text)}
 
 
 def numbers(text: str) -> Any:
     """One number, or several. Brackets nest them, as in `[[0.5], [2]]`."""
     try:
-        values = np.array(literal_eval(text.strip()), float)
+        return np.array(literal_eval(text.strip()), float)
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         raise argparse.ArgumentTypeError(f"expected numbers such as 0.5,2, got {text!r}") from None
-    return values
 
 
 def dtype(text: str) -> np.dtype[Any]:

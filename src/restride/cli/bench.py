@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
     peers = installed_peers()
     if arguments.shape is None:
         print("Whole jobs, with a new input for every call")
-        _show((measure_job(job, "numpy", peers, 30) for job in VARYING), peers)
+        _show((measure_job(job, "numpy", peers, calls=30) for job in VARYING), peers)
         print("Single calls, repeated")
     cases = TOUR if arguments.shape is None else (_case(arguments),)
     _show((measure(case, peers=peers, rounds=2) for case in cases), peers)

@@ -71,8 +71,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(message) from None
 
 
-def _as_option(keyword: re.Match[str]) -> str:
-    return " ".join(["pass", f"--{keyword[1]}", *filter(None, [keyword[2]])])
+def _as_option(remedy: re.Match[str]) -> str:
+    keyword, value = remedy.groups()
+    return f"pass --{keyword} {value}" if value else f"pass --{keyword}"
 
 
 def _unambiguous_dtype(text: str) -> Any:

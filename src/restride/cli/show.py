@@ -26,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    text = (
-        sys.stdin.buffer.read().decode("utf-8-sig") if arguments.shape == "-" else arguments.shape
-    )
-    if arguments.axes is arguments.to is arguments.pattern is None:
+    text = arguments.shape
+    if text == "-":
+        text = sys.stdin.buffer.read().decode("utf-8-sig")
+    if arguments.axes is None and arguments.to is None and arguments.pattern is None:
         subject: rs.Partition | rs.shapes.BaseShape = as_shape(text)
         if arguments.partition is not None:
             subject = rs.partition(text, arguments.partition, even=arguments.even)
@@ -53,15 +53,14 @@ def _plan(shape: Shape, arguments: argparse.Namespace) -> tuple[str, Shape]:
         result = as_array_shape(target) if "[" in target else shape.with_layout(target)
         return rs.plan_relayout(shape, target).explain(np.empty(buffer.dims, buffer.dtype)), result
 
-    example = empty(
-        shape.dims, shape.element_type.dtype, 0, strided_order(shape, "use --to for its buffer")
-    )
+    order = strided_order(shape, "use --to for its buffer")
+    example = empty(shape.dims, shape.element_type.dtype, nbytes=0, axes=order)
     if arguments.pattern is not None:
         if arguments.svg is not None:
             raise ValueError("a pattern has no picture; drop --svg")
-        return rs.plan_rearrange(shape, arguments.pattern, **arguments.sizes).explain(
-            example
-        ), shape
-    plan, axes = rs.plan_transpose(shape, arguments.axes), arguments.axes
-    result = shape.with_layout(rs.Layout.from_major_to_minor([i % shape.rank for i in axes]))
+        plan = rs.plan_rearrange(shape, arguments.pattern, **arguments.sizes)
+        return plan.explain(example), shape
+    plan = rs.plan_transpose(shape, arguments.axes)
+    layout = rs.Layout.from_major_to_minor([axis % shape.rank for axis in arguments.axes])
+    result = shape.with_layout(layout)
     return plan.explain(example), result

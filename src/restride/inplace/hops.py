@@ -44,9 +44,9 @@ class Hop(NamedTuple):
     destination: int
 
     def backwards(self) -> "Hop":
-        old = self.copies
-        new = tuple(map(_backwards, old)) if isinstance(old, tuple) else old.take([1, 0, 2], axis=1)
-        return Hop(new, self.destination, self.source)
+        if isinstance(self.copies, tuple):
+            return Hop(tuple(map(_backwards, self.copies)), self.destination, self.source)
+        return Hop(self.copies.take([1, 0, 2], axis=1), self.destination, self.source)
 
     def runner(self, settings: Settings) -> Runner:
         if isinstance(self.copies, tuple):
@@ -56,7 +56,7 @@ class Hop(NamedTuple):
 
 
 class Hops:
-    """With their kernels compiled, so that running them needs nothing but the scratch."""
+    """Hops whose kernels are compiled, so that running them needs nothing but the scratch."""
 
     def __init__(self, hops: Iterable[Hop], scratch_bytes: int, settings: Settings) -> None:
         self._hops = [(hop, hop.runner(settings)) for hop in hops]
@@ -96,8 +96,9 @@ def _runner_for(moves: tuple[Move, ...], settings: Settings) -> Runner:
 
 
 def _copy_spans(spans: Spans, addresses: tuple[Any, ...], _host: Host) -> None:
+    source_origin, destination_origin = addresses
     for source, destination, length in spans.tolist():
-        ctypes.memmove(addresses[1] + destination, addresses[0] + source, length)
+        ctypes.memmove(destination_origin + destination, source_origin + source, length)
 
 
 def _backwards(move: Move) -> Move:

@@ -1,7 +1,7 @@
 """Hops for any shape, in at most four copies of each byte.
 
 A slab is a stretch of memory that fits the scratch and is a box of indices. The array is cut into
-old slabs as it lies, and into new slabs as it will lie; a piece is what one of each have in
+old slabs as it lies, and into new slabs as it will lie; a piece is what one of each has in
 common. Like the row and column passes of Catanzaro, Keller and Garland (2014), each pass works
 within one kind of slab. But slabs are thick, so pieces are long and their sizes need no common
 factor:
@@ -89,13 +89,16 @@ def _sort_old_slabs(permutation: Permutation, old: _Slabs, order: Dims) -> Itera
 
 def _pieces(permutation: Permutation, old: _Slabs, new: _Slabs, shift: int) -> list[_Fragment]:
     """They lie by old slab and then by new, and are gathered by new slab and then by old."""
+    # Axes: old slab, new slab, corner or extents, and the array's axis.
     olds, news = np.array(old.boxes)[:, None], np.array(new.boxes)
     starts = np.maximum(olds[..., 0, :], news[..., 0, :])
     stops = np.minimum(olds.sum(axis=-2), news.sum(axis=-2))
     lengths = (stops - starts).clip(0).prod(axis=-1) * permutation.item.itemsize
     places = (lengths.cumsum().reshape(lengths.shape) - lengths - shift) % permutation.nbytes
+    gathered_at = lengths.cumsum(axis=0) - lengths
     found = lengths.nonzero()
-    columns = found[1], (lengths.cumsum(axis=0) - lengths)[found], places[found], lengths[found]
+    _, new_slabs = found
+    columns = new_slabs, gathered_at[found], places[found], lengths[found]
     return list(map(_Fragment, *(column.tolist() for column in columns)))
 
 
@@ -104,7 +107,8 @@ def _evict(
 ) -> tuple[list[_Fragment], Spans]:
     """Move what lies before `stop` to the holes after it. Returns all fragments, and the moves."""
     in_the_way, settled = _divided(fragments, stop)
-    holes = sorted(_divided(vacated, stop)[1], key=lambda hole: hole.place)
+    _, holes = _divided(vacated, stop)
+    holes.sort(key=lambda hole: hole.place)
     # Pairing them in order lands many in their own slab, from which they are not evicted again.
     in_the_way.sort()
     spans = []

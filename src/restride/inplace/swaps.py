@@ -5,6 +5,7 @@ Each byte is copied once, and the first block of each cycle once more, through t
 
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 from restride.inplace.hops import SCRATCH, Hop
 from restride.inplace.permutation import Permutation
@@ -19,6 +20,14 @@ SHORTEST_RUN = 128
 """Blocks that fill less of `BLOCK`, or whose rows have fewer bytes, lose to slabs."""
 
 
+class _Routes(NamedTuple):
+    """A block goes into the scratch and out of it, or straight to its new place."""
+
+    park: Move
+    unpark: Move
+    across: Move
+
+
 def block_extents(permutation: Permutation, capacity: int) -> Dims | None:
     """The extents of blocks that the permutation maps onto each other, if good ones exist."""
     dims, axes, _ = permutation
@@ -29,8 +38,9 @@ def block_extents(permutation: Permutation, capacity: int) -> Dims | None:
     # The axes of a cycle must be cut alike. Outer ones go first, which keeps the rows long.
     for cycle in sorted({_cycle(axes, axis) for axis in axes}, key=max):
         while permutation.bytes_in(extents) > capacity and (side := extents[min(cycle)]) > 1:
+            next_lower_power = 1 << ((side - 1).bit_length() - 1)
             for axis in cycle:
-                extents[axis] = 1 << ((side - 1).bit_length() - 1)
+                extents[axis] = next_lower_power
     last_cut = max((axis for axis in axes if extents[axis] < dims[axis]), default=0)
     is_good = (
         permutation.bytes_in(extents) >= capacity * SMALLEST_FILL
@@ -51,11 +61,13 @@ def swap_hops(permutation: Permutation, extents: Dims) -> Iterator[Hop]:
     old, new = permutation.old_strides, permutation.new_strides
 
     @cache
-    def moves(block: Dims) -> list[tuple[Move]]:
-        """Into the scratch, out of it, and straight across."""
+    def routes(block: Dims) -> _Routes:
         parked = permutation.strides(block, axes)
-        routes = (old, parked), (parked, new), (old, new)
-        return [(permutation.move(block, *route),) for route in routes]
+        return _Routes(
+            park=permutation.move(block, old, parked),
+            unpark=permutation.move(block, parked, new),
+            across=permutation.move(block, old, new),
+        )
 
     moved: set[Dims] = set()
     for first in grid(dims, extents):
@@ -65,8 +77,7 @@ def swap_hops(permutation: Permutation, extents: Dims) -> Iterator[Hop]:
         while (corner := tuple([cycle[-1].corner[axis] for axis in axes])) != first.corner:
             moved.add(corner)
             cycle.append(box_at(corner, dims, extents))
-        park, unpark, _ = moves(first.extents)
-        yield Hop(park, first.offset(old), SCRATCH)
-        for block in cycle[:0:-1]:
-            yield Hop(moves(block.extents)[2], block.offset(old), block.offset(new))
-        yield Hop(unpark, SCRATCH, first.offset(new))
+        yield Hop((routes(first.extents).park,), first.offset(old), SCRATCH)
+        for block in reversed(cycle[1:]):
+            yield Hop((routes(block.extents).across,), block.offset(old), block.offset(new))
+        yield Hop((routes(first.extents).unpark,), SCRATCH, first.offset(new))

@@ -60,18 +60,19 @@ def transpose_inplace(x: Array, axes: AxesLike | None = None) -> Array:
         permutation = Permutation.of(memory.shape, axes, memory.itemsize)
         capacity = max(SCRATCH_BYTES, int(memory.nbytes * SCRATCH_SHARE))
         if len(permutation.dims) > 1:
-            settings = current_settings()
-            if (
-                settings.engine == "auto"
-                and memory.size <= tuning.TINY_ITEMS
-                and native.loaded is None
-            ):
-                settings = Settings(engine="array_api")
-            hops = _hops(permutation, capacity, settings)
+            hops = _hops(permutation, capacity, _settings_for(memory))
             adapter = adapter_for(type(x))
             adapter.will_write(x)
             hops.run(memory.ctypes.data, adapter.host)
     return result
+
+
+def _settings_for(memory: NDArray[Any]) -> Settings:
+    """A tiny array does not repay loading the native engine."""
+    settings = current_settings()
+    if settings.engine == "auto" and memory.size <= tuning.TINY_ITEMS and native.loaded is None:
+        return Settings(engine="array_api")
+    return settings
 
 
 @lru_cache(maxsize=16)

@@ -138,7 +138,8 @@ class Shape(BaseShape):
 
     def index(self, offset: int) -> tuple[int, ...] | None:
         """The index of the element stored at `offset`, or None where that slot is padding."""
-        offset, tiling = integer(offset, "offset"), self.tiling()
+        offset = integer(offset, "offset")
+        tiling = self.tiling()
         if not 0 <= offset < tiling.aligned_size:
             raise IndexError(
                 f"offset {offset} is out of bounds for {abridge(self)}, "

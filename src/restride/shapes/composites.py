@@ -13,6 +13,8 @@ from .checks import MAX_NESTING, ShapeError, abridge
 
 NAME_PATTERN = r"[A-Za-z_][A-Za-z0-9_.\-]*"
 _POINTER_BYTES = 8
+_INDEX_EVERY = 5
+"""XLA numbers the elements of a long tuple at this interval, in comments."""
 
 
 @final
@@ -62,11 +64,10 @@ class TupleShape(BaseShape):
         return _POINTER_BYTES * len(self.elements)
 
     def text(self, *, layouts: bool = True) -> str:
-        elements = ", ".join(
-            (f"/*index={i}*/" if i and i % 5 == 0 else "") + element.text(layouts=layouts)
-            for i, element in enumerate(self.elements)
-        )
-        return f"({elements})"
+        texts = [element.text(layouts=layouts) for element in self.elements]
+        for position in range(_INDEX_EVERY, len(texts), _INDEX_EVERY):
+            texts[position] = f"/*index={position}*/{texts[position]}"
+        return f"({', '.join(texts)})"
 
     def __len__(self) -> int:
         return len(self.elements)

@@ -67,7 +67,8 @@ class _Parser(Scanner):
     def program_or_tuple(self) -> ProgramShape | TupleShape:
         first = self.current
         parameters = self.enclosed("(", self.parameter, ")")
-        names, shapes = [name for name, _ in parameters], [shape for _, shape in parameters]
+        names = [name for name, _ in parameters]
+        shapes = [shape for _, shape in parameters]
         if self.current.text != "->" and all(name is None for name in names):
             return self.blame(first, TupleShape, shapes)
         self.expect("->")
@@ -112,7 +113,8 @@ class _Parser(Scanner):
                 raise self.error(
                     f"the layout has rank {layout.rank}, but the array has rank {len(dims)}", opener
                 )
-        bounds, dynamic = [bound for bound, _ in dims], [flag for _, flag in dims]
+        bounds = [bound for bound, _ in dims]
+        dynamic = [flag for _, flag in dims]
         return self.blame(
             first, Shape, element_type, bounds, layout, dynamic=dynamic, validate=self._validate
         )
@@ -179,6 +181,7 @@ class _Parser(Scanner):
         return self.blame(token, PaddingValue.of, token.text)
 
     def tile(self) -> list[int | str]:
-        return self.enclosed(
-            "(", lambda: "*" if self.accept("*") else self.integer("a tile size or '*'"), ")"
-        )
+        return self.enclosed("(", self.tile_entry, ")")
+
+    def tile_entry(self) -> int | str:
+        return "*" if self.accept("*") else self.integer("a tile size or '*'")

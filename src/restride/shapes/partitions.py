@@ -31,7 +31,8 @@ class Partition:
 
     def bounds(self, piece: int) -> tuple[tuple[int, int], ...]:
         """The piece's (start, size) along each of `axes`."""
-        piece, total = integer(piece, "piece"), len(self)
+        piece = integer(piece, "piece")
+        total = len(self)
         if not -total <= piece < total:
             raise IndexError(f"piece {piece} is out of range for a partition of {total} pieces")
         positions = unravel(piece % total, self.counts)

@@ -56,7 +56,8 @@ class Scanner:
 
     def take(self) -> Token:
         """Move past the current token, and return it."""
-        token, self.current, self.following = self.current, self.following, next(self._tokens)
+        token = self.current
+        self.current, self.following = self.following, next(self._tokens)
         return token
 
     def accept(self, text: str) -> bool:
@@ -101,9 +102,8 @@ class Scanner:
 
     def unexpected(self, description: str) -> ShapeError:
         """The error for finding the current token instead of what `description` names."""
-        found = {"": "the end of the text", "/*": "a comment that never ends"}.get(
-            self.current.text, f"'{abridge(self.current.text, 30)}'"
-        )
+        special = {"": "the end of the text", "/*": "a comment that never ends"}
+        found = special.get(self.current.text, f"'{abridge(self.current.text, 30)}'")
         return self.error(f"expected {description}, found {found}")
 
     def error(self, problem: str, token: Token | None = None) -> ShapeError:

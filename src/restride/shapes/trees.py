@@ -41,7 +41,8 @@ class ShapeTree(Generic[T]):
     @classmethod
     def from_values(cls, shape: BaseShape | str, values: Iterable[T]) -> ShapeTree[T]:
         """The tree that holds these values, one for each node in pre-order."""
-        tree, values = cls(shape), list(values)
+        tree = cls(shape)
+        values = list(values)
         if len(values) != len(tree):
             raise ShapeError(
                 f"{abridge(tree.shape)} has {len(tree)} nodes, got {len(values)} values"
@@ -89,7 +90,8 @@ class ShapeTree(Generic[T]):
 
     def subshape(self, path: Iterable[int] | int) -> ValueShape:
         """The shape of the node at `path`."""
-        return as_value_shape(self._nodes[self.find(path)][1])
+        _, shape = self._nodes[self.find(path)]
+        return as_value_shape(shape)
 
     def is_leaf(self, path: Iterable[int] | int) -> bool:
         """Whether the node is not a tuple. An empty tuple has no children, yet is no leaf."""
@@ -135,7 +137,8 @@ class ShapeTree(Generic[T]):
         path: Iterable[int] | int = (),
     ) -> None:
         """Overwrite the subtree at `path` with the compatible one at `source_path` of `source`."""
-        donor, shape = source.subtree(source_path), self.subshape(path)
+        donor = source.subtree(source_path)
+        shape = self.subshape(path)
         if not shape.is_compatible(donor.shape):
             raise ShapeError(
                 f"cannot copy a subtree of shape {abridge(donor.shape)} over one of shape "

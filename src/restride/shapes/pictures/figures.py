@@ -150,13 +150,8 @@ def _array_figure(shape: Shape, title: str) -> Figure:
 def _first_tile(layout: Layout) -> dict[int, int]:
     """The outermost tile's extent along each logical dimension that it does not merge."""
     entries = layout.tiles[0][::-1] if layout.tiles else ()
-    return {
-        axis: extent
-        for axis, (extent, outer) in zip(
-            layout.minor_to_major, pairwise((*entries, 1)), strict=False
-        )
-        if extent != "*" and outer != "*"
-    }
+    sides = zip(layout.minor_to_major, pairwise((*entries, 1)), strict=False)
+    return {axis: extent for axis, (extent, outer) in sides if extent != "*" and outer != "*"}
 
 
 def _grids(
