@@ -19,6 +19,8 @@ _MAPS = "" if sys.platform == "win32" else "/proc/self/maps"
 """Under Wine that name would open the maps of another process."""
 _HEAP_TYPES = bytes, bytearray, array.array
 _MEM_PRIVATE = 0x20000
+_REGION_FIELDS, _TYPE_FIELD = 12, 10
+"""Of Windows' MEMORY_BASIC_INFORMATION, counted in 32-bit words."""
 _SHARED_MEMORY = b"/dev/shm/", b"/dev/zero", b"/memfd:", b"/SYSV", b"/anon_hugepage"
 
 
@@ -42,13 +44,13 @@ def _holders(array: Array) -> Iterator[Any]:
 
 def may_be_mapped(array: Array) -> bool:
     *_, owner = _holders(array)
-    if owner.flags.owndata if isinstance(owner, np.ndarray) else isinstance(owner, _HEAP_TYPES):
+    if isinstance(owner, _HEAP_TYPES) or (isinstance(owner, np.ndarray) and owner.flags.owndata):
         return False
     if sys.platform == "win32":
-        region = (ctypes.c_uint32 * 12)()  # A MEMORY_BASIC_INFORMATION.
+        region = (ctypes.c_uint32 * _REGION_FIELDS)()
         address = ctypes.c_void_p(array.ctypes.data)
         ctypes.windll.kernel32.VirtualQuery(address, region, ctypes.sizeof(region))
-        return region[10] != _MEM_PRIVATE
+        return region[_TYPE_FIELD] != _MEM_PRIVATE
     return True
 
 
@@ -106,14 +108,12 @@ def is_file_backed(array: Array) -> bool:
 def _aliases(bounds: Range, mappings: list[_Mapping]) -> list[Range]:
     """The other addresses at which these bytes of a file are mapped."""
     low, high = bounds
-    aliases = (
-        (
-            max(other.start, low - own.origin + other.origin),
-            min(other.end, high - own.origin + other.origin),
-        )
+    shifts = (
+        (other, other.origin - own.origin)
         for own in mappings
         if own.start < high and low < own.end
         for other in mappings
         if other.file == own.file and other.origin != own.origin
     )
+    aliases = [(max(other.start, low + by), min(other.end, high + by)) for other, by in shifts]
     return [(start, end) for start, end in aliases if start < end]

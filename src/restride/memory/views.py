@@ -32,7 +32,7 @@ def view_of(
 
 
 def owner_of(view: Any) -> Any:
-    """That which `view_of` was given."""
+    """The `owner` that `view_of` was given."""
     while isinstance(view, np.ndarray):
         view = view.base
     return view.owner

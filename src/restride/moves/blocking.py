@@ -32,7 +32,9 @@ class Box(NamedTuple):
 
     def overlap(self, other: "Box") -> "Box | None":
         corner = tuple(map(max, self.corner, other.corner))
-        extents = tuple(map(sub, map(min, map(add, *self), map(add, *other)), corner))
+        ends = map(add, self.corner, self.extents)
+        other_ends = map(add, other.corner, other.extents)
+        extents = tuple(map(sub, map(min, ends, other_ends), corner))
         return Box(corner, extents) if all([extent > 0 for extent in extents]) else None
 
     def relative_to(self, other: "Box") -> "Box":

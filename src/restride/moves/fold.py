@@ -6,6 +6,7 @@ so that stacking and unstacking are permutations like any other.
 
 from collections.abc import Iterator, Sequence
 from math import gcd
+from operator import attrgetter
 from typing import Any, NoReturn
 
 import numpy as np
@@ -91,11 +92,12 @@ def _with_one_table(move: Move) -> Iterator[Move]:
     if len(tables) < 2 or move.operation.indexed:
         yield move
         return
-    extent, source, destination = shortest = min(tables, key=lambda loop: loop.extent)
+    shortest = min(tables, key=lambda loop: loop.extent)
     loops = tuple([loop for loop in move.loops if loop is not shortest])
-    for i in range(extent):
-        ends = move.source + i * source, move.destination + i * destination
-        yield from _with_one_table(Move(loops, *ends, move.operation))
+    for i in range(shortest.extent):
+        source = move.source + i * shortest.source
+        destination = move.destination + i * shortest.destination
+        yield from _with_one_table(Move(loops, source, destination, move.operation))
 
 
 def first_temporary(plan: Plan) -> int | None:
@@ -142,12 +144,15 @@ class _Folding:
 
     def pad(self, parts: Regions, old: Group, dims: Dims, corner: Dims, fill: Fill) -> Regions:
         operation = Operation("fill", old.dtype, old.dtype, fill.item(old.dtype).tobytes())
-        inner, outer, corner = (old.repeat, *old.dims), (old.repeat, *dims), (0, *corner)
-        zeros, padding = (0,) * len(inner), []
+        inner, outer = (old.repeat, *old.dims), (old.repeat, *dims)
+        corner = (0, *corner)
+        zeros = (0,) * len(inner)
+        padding = []
         for axis in range(1, len(inner)):
             end = corner[axis] + inner[axis]
             for first, length in (0, corner[axis]), (end, outer[axis] - end):
-                if all(sizes := (*inner[:axis], length, *outer[axis + 1 :])):
+                sizes = (*inner[:axis], length, *outer[axis + 1 :])
+                if all(sizes):
                     start = (*corner[:axis], first, *zeros[axis + 1 :])
                     padding.append(Region(0, start, block_loops(sizes, zeros), operation))
             parts = [region.shifted(axis, corner[axis]) for region in parts]
@@ -159,7 +164,8 @@ class _Folding:
         return parts
 
     def splice(self, parts: Regions, old: Group, axis: int, cycles: Cycles) -> Regions:
-        axis, position, spliced = axis + 1, 0, []
+        axis += 1
+        position, spliced = 0, []
         for cycle in cycles:
             again = (AxisLoop(cycle.times, 0, axis, cycle.period),) if cycle.times > 1 else ()
             place = position
@@ -181,7 +187,8 @@ class _Folding:
         if others or len(along) > 1:
             raise NotStridedError
         loops = [loop for loop in region.loops if loop.axis != axis + 1]
-        loops += [AxisLoop(count, OPERAND, axis + 1, 1)] * (count > 1)
+        if count > 1:
+            loops.append(AxisLoop(count, OPERAND, axis + 1, 1))
         indexed = old.dims[axis], along[0].stride if along else 0
         operation = region.operation._replace(indexed=indexed)
         return [region._replace(loops=tuple(loops), operation=operation)]
@@ -203,9 +210,10 @@ class _Folding:
         for parts, (dims, _, repeat) in zip(members, old, strict=True):
             length = dims[axis]
             for region in parts:
+                # Loops over the group's members become loops along the joined axis.
                 loops = tuple(
-                    loop if loop.axis else AxisLoop(*loop[:2], axis + 1, loop.step * length)
-                    for loop in region.loops
+                    x if x.axis else AxisLoop(x.extent, x.stride, axis + 1, x.step * length)
+                    for x in region.loops
                 )
                 inside = region._replace(start=with_size(region.start, 0, 0), loops=loops)
                 joined.append(inside.shifted(axis + 1, position + region.start[0] * length))
@@ -215,11 +223,11 @@ class _Folding:
     def split(self, parts: Regions, old: Group, axis: int, pieces: Pieces) -> list[Regions]:
         position, groups = 0, []
         for length, repeat in pieces:
-            span = length * repeat
-            group = _cut_out(parts, axis + 1, position, span)
+            total = length * repeat
+            group = _cut_out(parts, axis + 1, position, total)
             if repeat > 1:
                 # Divide the axis into (repeat, length), and bring the first of these to the front.
-                before = 1, *with_size(old.dims, axis, span)
+                before = 1, *with_size(old.dims, axis, total)
                 after = with_size(old.dims, axis, repeat, length)
                 order = (axis, *with_size(tuple(range(len(after))), axis))
                 group = [
@@ -228,7 +236,7 @@ class _Folding:
                     for part in whole.reshaped(before, after)
                 ]
             groups.append(group)
-            position += span
+            position += total
         return groups
 
     def encode(self, parts: Regions, old: Group, step: Encoding) -> NoReturn:
@@ -276,39 +284,44 @@ def _fold_samples(
         if not (layout.is_dense and all([isinstance(step, Reshape) for step in steps])):
             raise NeedsTemporaryError(cut)
     step: Any = plan.steps[position]
-    count, packs = loose.dims[0] // (8 // gcd(8, step.bits)), isinstance(step, PackBits)
+    samples_per_item = 8 // gcd(8, step.bits)
+    count = loose.dims[0] // samples_per_item
+    packs = isinstance(step, PackBits)
     old, new = (loose.dtype, BYTES) if packs else (BYTES, loose.dtype)
     operation = Operation("pack", old, new, packing=(1, 2) if packs else (2, 1), bits=step.bits)
     return [Move((Loop(count, 1, 1),), 0, 0, operation)]
 
 
 def _in_whole_bytes(move: Move, packing: tuple[int, int]) -> Move:
-    operation = move.operation._replace(kind="pack", packing=packing)
     if move.operation.kind == "fill":
-        constant = move.operation.constant * packing[1]
-        operation = move.operation._replace(constant=constant, packing=(1, packing[1]))
+        _, per_byte = packing
+        constant = move.operation.constant * per_byte
+        operation = move.operation._replace(constant=constant, packing=(1, per_byte))
+    else:
+        operation = move.operation._replace(kind="pack", packing=packing)
     loops = move.loops
-    for side, count in enumerate(operation.packing, 1):
+    for side, count in zip(("source", "destination"), operation.packing, strict=True):
         loops = _with_fields(loops, side, count)
-        if move[side] % count:  # type: ignore[operator]
+        if getattr(move, side) % count:
             raise NotStridedError
     return move._replace(loops=loops, operation=operation)
 
 
-def _with_fields(loops: Sequence[Loop], side: int, count: int) -> tuple[Loop, ...]:
+def _with_fields(loops: Sequence[Loop], side: str, count: int) -> tuple[Loop, ...]:
     """Split loops so that some, the fields, fill exactly one byte, and the others step by bytes."""
+    stride_of = attrgetter(side)
     result, filled = [], 1
-    for loop in sorted(loops, key=lambda loop: abs(loop[side])):
+    for loop in sorted(loops, key=lambda loop: abs(stride_of(loop))):
         if filled < count:
             extent, source, destination = loop
             inside = int(min(extent, count // filled))
-            if loop[side] != filled or extent % inside or count % (filled * inside):
+            if stride_of(loop) != filled or extent % inside or count % (filled * inside):
                 raise NotStridedError
             filled *= inside
             result.append(Loop(inside, source, destination))
             loop = Loop(extent // inside, source * inside, destination * inside)
         if loop.extent > 1:
-            if loop[side] % count:
+            if stride_of(loop) % count:
                 raise NotStridedError
             result.append(loop)
     if filled != count:

@@ -80,6 +80,10 @@ class Loop(NamedTuple):
     source: int
     destination: int
 
+    @property
+    def strides(self) -> tuple[int, int]:
+        return self.source, self.destination
+
     def __str__(self) -> str:
         return f"({self.extent}, {_stride_text(self.source)}, {_stride_text(self.destination)})"
 
@@ -157,9 +161,9 @@ def merged(loops: Sequence[tuple[int, int, int]]) -> tuple[Loop, ...]:
     repeating = [loop for loop in loops if loop[0] != 1]
     for extent, source, destination in sorted(repeating, key=lambda loop: loop[2]):
         if inner_first:
-            span, inner_source, inner_destination = inner_first[-1]
-            if source == span * inner_source and destination == span * inner_destination:
-                inner_first[-1] = Loop(span * extent, inner_source, inner_destination)
+            count, inner_source, inner_destination = inner_first[-1]
+            if source == count * inner_source and destination == count * inner_destination:
+                inner_first[-1] = Loop(count * extent, inner_source, inner_destination)
                 continue
         inner_first.append(Loop(extent, source, destination))
     return tuple(inner_first[::-1])

@@ -10,7 +10,7 @@ from restride.plans.operands import Dims
 
 
 class NotStridedError(Exception):
-    """No few regions describe the reshaped array, as when two tilings do not nest."""
+    """A step's result cannot be described by a few regions, as when two tilings do not nest."""
 
 
 class AxisLoop(NamedTuple):
@@ -54,9 +54,8 @@ class Region(NamedTuple):
     def placed(self, strides: Sequence[int]) -> tuple[int, list[Loop]]:
         """The region's offset and loops within an array of these strides."""
         offset = sum([index * stride for index, stride in zip(self.start, strides, strict=True)])
-        return offset, [
-            Loop(extent, stride, step * strides[axis]) for extent, stride, axis, step in self.loops
-        ]
+        loops = [Loop(x.extent, x.stride, x.step * strides[x.axis]) for x in self.loops]
+        return offset, loops
 
     def clipped(self, axis: int, low: int, high: int) -> Iterator["Region"]:
         """Regions that cover the part of this one whose coordinate lies in [low, high)."""
@@ -66,13 +65,16 @@ class Region(NamedTuple):
         if low <= first and last < high:
             yield self
         elif low <= last and first < high and low < high:
+            # Turns `begin` to `end` of the coarsest loop lie wholly inside. The turn on either
+            # side of those may lie partly inside, and is clipped in its finer loops.
             top = max(loops, key=lambda loop: loop.step)
             finer_reach = last - first - (top.extent - 1) * top.step
             begin = max(0, -((first - low) // top.step))
             end = min(top.extent, (high - 1 - first - finer_reach) // top.step + 1)
             if begin < end:
                 yield self._narrowed(top, begin, end)
-            for cut in sorted([begin - 1, end])[begin - 1 == end :]:
+            edges = sorted([begin - 1, end])
+            for cut in edges[1:] if begin - 1 == end else edges:
                 if 0 <= cut < top.extent:
                     yield from self._narrowed(top, cut, cut + 1).clipped(axis, low, high)
 
@@ -91,7 +93,8 @@ class Region(NamedTuple):
             yield Region(self.address, start, tuple(loops), self.operation)
             return
         offset, flat_loops = self.placed(_weights(old))
-        flats, weights = [_Flat(self.address, offset, merged(flat_loops))], _weights(new)
+        flats = [_Flat(self.address, offset, merged(flat_loops))]
+        weights = _weights(new)
         for weight in reversed(weights):
             flats = [piece for flat in flats for piece in _without_carries(flat, weight)]
         for address, offset, inner in flats:
@@ -113,6 +116,7 @@ def block_loops(dims: Sequence[int], strides: Sequence[int]) -> tuple[AxisLoop, 
 
 
 def _weights(dims: Dims) -> list[int]:
+    """The strides of C order, in elements."""
     return [prod(dims[axis + 1 :]) for axis in range(len(dims))]
 
 

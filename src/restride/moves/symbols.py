@@ -23,9 +23,18 @@ Opcode = IntEnum(
     start=0,
 )
 GUARDS = Opcode.LESS, Opcode.NOT_LESS, Opcode.EQUAL, Opcode.UNEQUAL
-_FUNCTIONS: tuple[Callable[[int, int], int], ...] = (
-    *(add, sub, mul, floordiv, mod, rshift, and_, min, max),
-)
+"""Each pair is a test and then its opposite."""
+_FUNCTIONS: dict[Opcode, Callable[[int, int], int]] = {
+    Opcode.ADD: add,
+    Opcode.SUBTRACT: sub,
+    Opcode.MULTIPLY: mul,
+    Opcode.DIVIDE: floordiv,
+    Opcode.REMAINDER: mod,
+    Opcode.SHIFT: rshift,
+    Opcode.MASK: and_,
+    Opcode.MINIMUM: min,
+    Opcode.MAXIMUM: max,
+}
 
 
 class Instruction(NamedTuple):
@@ -67,7 +76,8 @@ class Trace:
         return symbol.register
 
     def compute(self, opcode: Opcode, left: Any, right: Any) -> Any:
-        (left, a, a_low, a_high), (right, b, b_low, b_high) = _parts(left), _parts(right)
+        left, a, a_low, a_high = _parts(left)
+        right, b, b_low, b_high = _parts(right)
         function = _FUNCTIONS[opcode]
         if opcode in (Opcode.REMAINDER, Opcode.MASK) and (a_low, b_low) != (a_high, b_high):
             low, high = 0, b_high - (opcode is Opcode.REMAINDER)
@@ -85,7 +95,8 @@ class Trace:
         return self._known[key]
 
     def less(self, left: Any, right: Any) -> bool:
-        (left, a, a_low, a_high), (right, b, b_low, b_high) = _parts(left), _parts(right)
+        left, a, a_low, a_high = _parts(left)
+        right, b, b_low, b_high = _parts(right)
         if a_high < b_low or a_low >= b_high or left is right:
             return bool(a < b)
         if type(left) is not Symbol:
@@ -95,19 +106,22 @@ class Trace:
         return self._guard(a < b, Opcode.LESS, left, right)
 
     def equal(self, left: "Symbol", right: Any) -> bool:
-        (_, a, a_low, a_high), (right, b, b_low, b_high) = _parts(left), _parts(right)
+        _, a, a_low, a_high = _parts(left)
+        right, b, b_low, b_high = _parts(right)
         if a_high < b_low or a_low > b_high or left is right or a_low == a_high == b_low == b_high:
             return bool(a == b)
         outcome = self._guard(a == b, Opcode.EQUAL, left, right)
         if type(right) is not Symbol:
-            left.low, left.high = (
-                (b, b) if outcome else (a_low + (a_low == b), a_high - (a_high == b))
-            )
+            if outcome:
+                left.low = left.high = b
+            else:
+                left.low, left.high = a_low + (a_low == b), a_high - (a_high == b)
         return outcome
 
     def _guard(self, outcome: bool, opcode: Opcode, left: Any, right: Any) -> bool:
-        if (key := (opcode, _name(left), _name(right))) not in self._known:
-            self._known[key] = left, right
+        key = opcode, _name(left), _name(right)
+        if key not in self._known:
+            self._known[key] = left, right  # This keeps them alive, so their ids are not reused.
             self.emit(opcode if outcome else Opcode(opcode + 1), left, right, target=0)
         return outcome
 
@@ -116,12 +130,8 @@ def _parts(number: Any) -> tuple[Any, int, int, int]:
     """The number, as a plain integer if it can have only one value; that value; and its bounds."""
     if type(number) is not Symbol:
         return number, number, number, number
-    return (
-        number if number.low < number.high else number.value,
-        number.value,
-        number.low,
-        number.high,
-    )
+    simplified = number if number.low < number.high else number.value
+    return simplified, number.value, number.low, number.high
 
 
 def simplest(number: Any) -> Any:
@@ -129,6 +139,7 @@ def simplest(number: Any) -> Any:
 
 
 def _name(number: Any) -> Any:
+    """A key for the number. Hashing a symbol itself would pin it."""
     return (id(number),) if type(number) is Symbol else number
 
 
@@ -139,7 +150,7 @@ def _comparison(test: Callable[["Symbol", Any], bool]) -> Any:
 
 
 class Symbol:
-    """An integer whose `value` is today's, and which the guards so far hold within its bounds."""
+    """An integer that has `value` in the traced call. The guards so far keep it within bounds."""
 
     __slots__ = "high", "low", "origin", "register", "trace", "value"
 
@@ -151,9 +162,9 @@ class Symbol:
         return self if _is(other, 0) else self.trace.compute(Opcode.ADD, self, other)
 
     def __sub__(self, other: Any) -> Any:
-        if _is(other, 0) or other is self:
-            return 0 if other is self else self
-        return self.trace.compute(Opcode.SUBTRACT, self, other)
+        if other is self:
+            return 0
+        return self if _is(other, 0) else self.trace.compute(Opcode.SUBTRACT, self, other)
 
     def __mul__(self, other: Any) -> Any:
         return self if _is(other, 1) else self.trace.compute(Opcode.MULTIPLY, self, other)
@@ -182,12 +193,13 @@ class Symbol:
         return self._divided(Opcode.REMAINDER, other, self)
 
     def _divided(self, opcode: Opcode, left: Any, right: Any) -> Any:
-        (left, _, low, high), (right, _, _, most) = _parts(left), _parts(right)
+        left, _, left_low, left_high = _parts(left)
+        right, _, _, right_high = _parts(right)
         if type(right) is int and right > 0 and right.bit_count() == 1:
             if opcode is Opcode.DIVIDE:
                 return self.trace.compute(Opcode.SHIFT, left, right.bit_length() - 1)
             return self.trace.compute(Opcode.MASK, left, right - 1)
-        if right > 0 and max(-low, high, most) <= LIMIT:
+        if right > 0 and max(-left_low, left_high, right_high) <= LIMIT:
             return self.trace.compute(opcode, left, right)
         return _FUNCTIONS[opcode](int(left), int(right))
 
