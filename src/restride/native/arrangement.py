@@ -35,9 +35,10 @@ class Picks(NamedTuple):
     """How a move reads the call's indices."""
 
     first: int
+    """The place of its first among them."""
     length: int
     stride: int
-    """Of the axis that they pick from."""
+    """These two describe the axis that they pick from."""
     loops: Sequence[Loop]
     """Over indices, from block to block."""
     by_block: bool
@@ -49,6 +50,7 @@ class Arrangement(NamedTuple):
 
     kernel: Kernel
     choices: dict[str, Any]
+    """The keywords that the kernel is specialised for."""
     source: int
     destination: int
     item: int
@@ -63,7 +65,9 @@ class Arrangement(NamedTuple):
     contiguous: bool = True
     """Whether items along are adjacent in the destination."""
     skews: bool = False
+    """Whether tiles may go diagonally, to avoid conflicts in the cache."""
     details: int = 0
+    """One word whose meaning is up to the kernel."""
     memory: object = None
     """Whatever the addresses above point into, to keep it alive."""
     cost: int = 0
@@ -103,14 +107,17 @@ class Nest:
         move: Move,
         loops: list[Loop],
         items: tuple[int, int],
-        cast: Conversion,
+        conversion: Conversion,
         target: Target,
     ) -> None:
-        self.move, self.loops, self.conversion, self.target = move, loops, cast, target
+        self.move = move
+        self.loops = loops
+        self.conversion = conversion
+        self.target = target
         self.item, self.new_item = items
         self.inner, *self.others = loops
-        self.casts = cast != COPY
-        self.filled = self.new_item * iterations(self.gapless())
+        self.casts = conversion != COPY
+        self.span = self.new_item * iterations(self.gapless())
         """The bytes that the inner loops write without a gap."""
 
     def gapless(self) -> Iterator[Loop]:
@@ -124,7 +131,7 @@ class Nest:
     @cached_property
     def has_rows(self) -> bool:
         """Whether the inner loop is contiguous on both sides."""
-        return self.inner[1:] == (self.item, self.new_item)
+        return self.inner.strides == (self.item, self.new_item)
 
     @cached_property
     def widened(self) -> "Nest":
@@ -141,11 +148,13 @@ class Nest:
         Both grow a loop at a time, and a loop that both want goes to the shorter.
         """
         source, destination = self.move.source, self.move.destination
-        along, across, rest = [self.inner], list[Loop](), list(self.others)
+        along = [self.inner]
+        across: list[Loop] = []
+        rest = list(self.others)
         along_bytes = self.inner.extent * self.new_item
         across_bytes = min([abs(loop.source) for loop in rest if loop.source], default=OPERAND)
         if is_table(across_bytes) or across_bytes >= max(abs(self.inner.source), 2 * LINE):
-            across_bytes = -1
+            across_bytes = -1  # It matches no stride, so no loop goes across.
         while True:
             for_along = rest and rest[0].destination == along_bytes < tuning.LONG_SIDE
             is_long = across and across_bytes >= tuning.LONG_SIDE
@@ -183,8 +192,16 @@ def in_rows(
     row_bytes = inner.extent * inner.destination
     if len(others) > 1 and (row_bytes >= tuning.SHORT_ROW or others[0].destination != row_bytes):
         others = sorted(others, key=lambda loop: not shares_lines(loop))
-    ends, strands = (move.source, move.destination), [Strand(0, inner.source)]
-    return Arrangement(kernel, choices, *ends, item, [inner], others, strands=strands)
+    return Arrangement(
+        kernel,
+        choices,
+        move.source,
+        move.destination,
+        item,
+        along=[inner],
+        across=others,
+        strands=[Strand(0, inner.source)],
+    )
 
 
 def rows_and_span(move: Move) -> tuple[tuple[Loop, ...], tuple[Loop, ...]]:
@@ -201,9 +218,9 @@ def shared_copy(moves: Sequence[Move]) -> Move | None:
     copies = [move for move in moves if move.operation.kind != "fill"]
     if not copies or any([move.operation != copies[0].operation for move in copies]):
         return None
-    kind, old, *_ = copies[0].operation
+    kind, dtype = copies[0].operation.kind, copies[0].operation.source
     # The drain casts whole rows, so it would cast a fill too.
-    is_cast = kind == "cast" and len(copies) == len(moves) and old.kind != "c"
+    is_cast = kind == "cast" and len(copies) == len(moves) and dtype.kind != "c"
     return copies[0] if kind == "copy" or is_cast else None
 
 

@@ -35,27 +35,28 @@ KERNELS = ROWS, SPLAT, CONVERTED_ITEMS, ITEMS, TILE, SHUFFLE
 
 
 def parts_for(move: Move, target: Target) -> list[Part]:
-    """The kernels must have the move's cast."""
-    kind, old, _, _, packing, *_, indexed = move.operation
-    if move.operation.bits:
+    """The move's cast, if any, must be one that `conversion_between` knows."""
+    operation = move.operation
+    if operation.bits:
         arranged = packed_samples(move)
         return [Part(arranged, COPY, iterations(move.loops) * arranged.along[0].destination)]
-    if packing != (1, 1):
+    if operation.packing != (1, 1):
         return _packed_parts(move, target)
-    conversion = conversion_of(move.operation, target)
+    conversion = conversion_of(operation, target)
     part = _part(move, conversion, target)
+    chain_from = tuning.CAST_CHAIN_FROM if operation.kind == "cast" else tuning.CHAIN_FROM
     if (
         part.arrangement.cost < tuning.CHAIN_COST + tuning.GOOD_ENOUGH
-        or kind == "fill"
-        or indexed
-        or move.nbytes < (tuning.CAST_CHAIN_FROM if kind == "cast" else tuning.CHAIN_FROM)
-        or any(is_table(stride) for loop in move.loops for stride in loop[1:])
+        or operation.kind == "fill"
+        or operation.indexed
+        or move.nbytes < chain_from
+        or any(is_table(stride) for loop in move.loops for stride in loop.strides)
     ):
         return [part]
 
     # A short loop that is inner on both sides leaves one side of a tile short. So transpose with
     # such loops outermost, and then interleave them.
-    cell = move._replace(loops=cell_of(move.loops, old.itemsize))
+    cell = move._replace(loops=cell_of(move.loops, operation.source.itemsize))
     order = major_to_minor([loop.destination for loop in cell.loops])
     order.sort(key=lambda axis: abs(cell.loops[axis].source) >= LINE)
     first, last = (step.simplified() for step in steps_through(cell, [order]))
@@ -66,30 +67,36 @@ def parts_for(move: Move, target: Target) -> list[Part]:
 
 
 def conversion_of(operation: Operation, target: Target) -> Conversion:
-    kind, old, new, _, _, saturates, scales, *_ = operation
-    return (kind == "cast" and conversion_between(old, new, target, saturates, scales)) or COPY
+    if operation.kind != "cast":
+        return COPY
+    old, new = operation.source, operation.destination
+    return conversion_between(old, new, target, operation.saturates, operation.scales) or COPY
 
 
 def _part(move: Move, conversion: Conversion, target: Target) -> Part:
-    kind, old, new, constant, *_ = move.operation
-    items, loops, memory = (old.itemsize, new.itemsize), move.loops, None
-    if kind == "cast" and old.kind == "c":
+    operation = move.operation
+    old, new = operation.source, operation.destination
+    items = old.itemsize, new.itemsize
+    loops = move.loops
+    if operation.kind == "cast" and old.kind == "c":
+        # A complex number is cast as two real ones.
         items = old.itemsize // 2, new.itemsize // 2
         loops = merged([*loops, Loop(2, *items)])
-    if kind == "fill":
+    constant = None
+    if operation.kind == "fill":
         # The table of operands starts with a zero, from which constants count their addresses.
-        memory = ctypes.create_string_buffer(constant)
-        move = move._replace(source=ctypes.addressof(memory) - OPERAND)
+        constant = ctypes.create_string_buffer(operation.constant)
+        move = move._replace(source=ctypes.addressof(constant) - OPERAND)
     nest = Nest(move, list(loops[::-1]) or [Loop(1, *items)], items, conversion, target)
-    best = _picking(nest, *move.operation.indexed) if move.operation.indexed else _cheapest(nest)
-    return Part(
-        best._replace(memory=(best.memory, memory)), conversion, move.nbytes, _rereads(move)
-    )
+    best = _picking(nest, *operation.indexed) if operation.indexed else _cheapest(nest)
+    best = best._replace(memory=(best.memory, constant))
+    return Part(best, conversion, move.nbytes, _rereads(move))
 
 
 def _rereads(move: Move) -> bool:
-    if (indexed := move.operation.indexed) is not None:
-        return iterations([loop for loop in move.loops if is_table(loop.source)]) >= 2 * indexed[0]
+    if move.operation.indexed:
+        length, _ = move.operation.indexed
+        return iterations([loop for loop in move.loops if is_table(loop.source)]) >= 2 * length
     return move.operation.kind != "fill" and any([loop.source == 0 for loop in move.loops])
 
 
@@ -108,20 +115,22 @@ def _cheapest(nest: Nest) -> Arrangement:
 def _picking(nest: Nest, length: int, stride: int) -> Arrangement:
     """Long slices are moves like any other, each in the place that its index gives."""
     first, source = split_address(nest.move.source)
-    move, items = nest.move._replace(source=source), (nest.item, nest.new_item)
+    move = nest.move._replace(source=source)
+    items = nest.item, nest.new_item
     over_indices = [loop for loop in nest.loops if is_table(loop.source)]
     others = [loop for loop in nest.loops if not is_table(loop.source)]
     inside = takewhile(lambda loop: not is_table(loop.source), nest.loops)
     slices = Nest(move, others or [Loop(1, *items)], items, nest.conversion, nest.target)
     if not over_indices or iterations(inside) * nest.new_item >= tuning.LONG_SLICE:
-        return _cheapest(slices)._replace(picks=Picks(first, length, stride, over_indices, True))
-    least = tuning.PICK_ITEMS_AHEAD_FROM
+        picks = Picks(first, length, stride, over_indices, by_block=True)
+        return _cheapest(slices)._replace(picks=picks)
+    far_from = tuning.PICK_ITEMS_AHEAD_FROM
     if slices.has_rows and others:
         is_cold = nest.move.nbytes >= tuning.COLD_PICKS and slices.inner.extent * nest.item >= LINE
-        least = tuning.COLD_PICK_AHEAD_FROM if is_cold else tuning.PICK_AHEAD_FROM
-    is_far = length * abs(stride) >= least
+        far_from = tuning.COLD_PICK_AHEAD_FROM if is_cold else tuning.PICK_AHEAD_FROM
+    is_far = length * abs(stride) >= far_from
     arranged = picked_items(slices, over_indices[0], is_far)
-    return arranged._replace(picks=Picks(first, length, stride, over_indices[1:], False))
+    return arranged._replace(picks=Picks(first, length, stride, over_indices[1:], by_block=False))
 
 
 def _with_draining(way: Arrangement) -> Arrangement:
@@ -136,7 +145,7 @@ def _packed_parts(move: Move, target: Target) -> list[Part]:
     """Loops that step within a packed byte are the *fields* of that side."""
     old, new = packing = move.operation.packing
     if move.operation.kind == "fill" or all(
-        f.source == f.destination for f in _fields(move, packing)
+        field.source == field.destination for field in _fields(move, packing)
     ):
         return [_packed_part(move, packing, target)]
 
@@ -148,9 +157,8 @@ def _packed_parts(move: Move, target: Target) -> list[Part]:
     ]
     packings = [(old, 1)] * (old > 1) + [(1, 1)] + [(1, new)] * (new > 1)
     steps = zip(steps_through(cell, orders), packings, strict=True)
-    return list(
-        chained(_in_bytes(move, packing), cell, [_packed_part(*step, target) for step in steps])
-    )
+    whole = _in_bytes(move, packing)
+    return list(chained(whole, cell, [_packed_part(*step, target) for step in steps]))
 
 
 def _fields(move: Move, packing: tuple[int, int]) -> list[Loop]:
@@ -166,16 +174,14 @@ def _in_bytes(move: Move, packing: tuple[int, int]) -> Move:
 
 def _packed_part(move: Move, packing: tuple[int, int], target: Target) -> Part:
     """For a move whose fields stay together, and so are one scalar on a side that is not packed."""
-    count, fields, (kind, dtype, _, constant, *_) = (
-        max(packing),
-        _fields(move, packing),
-        move.operation,
-    )
-    loose = Scalar("bool" if dtype.kind == "b" else "loose", count)
+    count = max(packing)
+    fields = _fields(move, packing)
+    given = move.operation
+    loose = Scalar("bool" if given.source.kind == "b" else "loose", count)
     old, new = (loose if each < count else PACKED for each in packing)
-    operation = Operation(kind, np.dtype(f"u{old.size}"), np.dtype(f"u{new.size}"), constant)
-    move = move._replace(
-        loops=tuple([x for x in move.loops if x not in fields]), operation=operation
-    )
+    dtypes = np.dtype(f"u{old.size}"), np.dtype(f"u{new.size}")
+    operation = Operation(given.kind, *dtypes, given.constant)
+    loops = tuple([loop for loop in move.loops if loop not in fields])
+    move = move._replace(loops=loops, operation=operation)
     conversion = COPY if old == new else Conversion(old, new)
     return _part(_in_bytes(move, packing).simplified(), conversion, target)

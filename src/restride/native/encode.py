@@ -17,6 +17,7 @@ from restride.native.runtime.walk import scratch_bytes
 from restride.native.schedule import Schedule, Side
 
 _SCRATCH = MoveRecord._fields.index("scratch_bytes")
+_NO_PICKS = Picks(first=0, length=0, stride=0, loops=(), by_block=False)
 
 
 def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
@@ -28,8 +29,8 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
     along_at = size_of(MoveRecord) + 2 * size_of(SideRecord)
     across_at = along_at + len(along_loops) * size_of(LoopRecord)
     grid_at = across_at + len(across_loops) * size_of(LoopRecord)
-    streams_at = grid_at + len(grid) * size_of(LoopRecord)
-    steps_at = streams_at + len(strands) * size_of(StrandRecord)
+    strands_at = grid_at + len(grid) * size_of(LoopRecord)
+    steps_at = strands_at + len(strands) * size_of(StrandRecord)
     steps = [encode(step, 1, target) for step in schedule.steps]
 
     kernel = drainer = pitch = 0
@@ -40,7 +41,8 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
         drainer = compiled(
             drain, target, conversion=schedule.conversion, streaming=schedule.streaming
         )
-        source_unit, destination_unit = (scalar.size for scalar in schedule.conversion[:2])
+        source_unit = schedule.conversion.source.size
+        destination_unit = schedule.conversion.destination.size
         if kernel:
             pitch = _pitch(schedule)
     source_operand, source_offset = split_address(arranged.source)
@@ -48,7 +50,7 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
     _, source_step, step = arranged.along[0]
     segments = (across.longest - 1) // schedule.segment + 1
     ahead = segments * (len(strands) or along.longest) if schedule.prefetches else 0
-    picks = arranged.picks or Picks(0, 0, 0, (), False)
+    picks = arranged.picks or _NO_PICKS
     entries = larger(across.longest, 0 if strands else along.longest)
 
     record = MoveRecord(
@@ -87,7 +89,7 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
         overlap=schedule.overlap,
         prefetches=schedule.prefetches,
         across_step=arranged.across[0].source if arranged.across and not strands else 0,
-        strands=streams_at,
+        strands=strands_at,
         strand_count=len(strands),
         steps=steps_at,
         table_bytes=_lines((entries + TABLE_LANES) * WORD_BYTES),
@@ -99,11 +101,10 @@ def encode(schedule: Schedule, source_count: int, target: Target) -> list[int]:
     record = record._replace(scratch_bytes=scratch_bytes(record))
     sides = (
         _side(along, along_at, along_loops, *_source_span(schedule)),
-        _side(across, across_at, across_loops, _destination_span(schedule, pitch), 1),
+        _side(across, across_at, across_loops, _destination_span(schedule, pitch), span_step=1),
     )
-    return [
-        *chain(record, *sides, *along_loops, *across_loops, *grid, *strands, *steps, arranged.words)
-    ]
+    loops = *along_loops, *across_loops, *grid
+    return list(chain(record, *sides, *loops, *strands, *steps, arranged.words))
 
 
 def _loop(loop: Loop) -> LoopRecord:
@@ -112,12 +113,23 @@ def _loop(loop: Loop) -> LoopRecord:
     return LoopRecord(loop.extent, source, destination, source_operand, destination_operand)
 
 
-def _side(side: Side, place: int, loops: list[LoopRecord], *span: int) -> SideRecord:
+def _side(side: Side, place: int, loops: list[LoopRecord], span: int, span_step: int) -> SideRecord:
     period, source, destination = side.total, 0, 0
     if loops and not (loops[-1].source_operand or loops[-1].destination_operand):
-        period, source, destination = iterations(side.loops[:-1]), *loops[-1][1:3]
-    counts = len(loops), side.total, side.block, side.blocks - 1
-    return SideRecord(place, *counts, period, source, destination, *span)
+        period = iterations(side.loops[:-1])
+        source, destination = loops[-1].source, loops[-1].destination
+    return SideRecord(
+        loops=place,
+        loop_count=len(loops),
+        total=side.total,
+        block=side.block,
+        last_block=side.blocks - 1,
+        period=period,
+        period_source=source,
+        period_destination=destination,
+        span=span,
+        span_step=span_step,
+    )
 
 
 def _source_span(schedule: Schedule) -> tuple[int, int]:
@@ -142,20 +154,21 @@ def _destination_span(schedule: Schedule, pitch: int) -> int:
 
 
 def _grid_loop(schedule: Schedule, each: Loop | Side) -> LoopRecord:
-    if isinstance(each, Loop):
-        record = _loop(each)
-        is_picked = any([each is loop for loop in schedule.picked])
-        return (
-            record._replace(source_operand=0, pick=record.source_operand) if is_picked else record
-        )
-    return LoopRecord(
-        each.blocks, 0, 0, 0, 0, int(each is schedule.along), int(each is schedule.across)
-    )
+    if isinstance(each, Side):
+        along, across = int(each is schedule.along), int(each is schedule.across)
+        return LoopRecord(each.blocks, 0, 0, 0, 0, along_block=along, across_block=across)
+    record = _loop(each)
+    if any([each is loop for loop in schedule.picked]):
+        # Its table is the call's indices, and not the operands.
+        return record._replace(source_operand=0, pick=record.source_operand)
+    return record
 
 
 def _pitch(schedule: Schedule) -> int:
+    """The bytes from one staged row to the next."""
     row = schedule.along.longest * schedule.arrangement.item
-    # Whole rows lie end to end, as they may in the destination. Others avoid cache conflicts.
+    # Whole rows lie end to end, as they may in the destination. Others take an odd number of
+    # lines, to avoid cache conflicts.
     if schedule.along.blocks == 1 and row % tuning.CONFLICT:
         return row
     return _lines(row) // (2 * LINE) * (2 * LINE) + LINE

@@ -26,6 +26,9 @@ __all__ = [
     "program",
 ]
 
+SPARE_INDICES = indices.LANES
+"""`list_repeats` writes whole vectors, so it needs room for this many more."""
+
 _last_end = -inf
 """When the last call ended that was large enough for threads."""
 
@@ -48,7 +51,6 @@ address_of = _on_first_call(tables.address_of)
 checked_indices = _on_first_call(indices.checked_indices)
 total_count = _on_first_call(indices.total_count)
 list_repeats = _on_first_call(indices.list_repeats)
-SPARE_INDICES = indices.LANES
 overlap = _on_first_call(tables.overlap)
 bind = _on_first_call(replay.bind)
 bind_groups = _on_first_call(replay.bind_groups)
@@ -66,23 +68,33 @@ def run(
     """Each operand is a NumPy array, an address or a table of addresses. Sources come first."""
     global _last_end
     start = execute_objects if objects else execute
-    if (most := nbytes // tuning.THREAD_FROM) < 2:
+    most_threads = nbytes // tuning.THREAD_FROM
+    if most_threads < 2:
         start(code, operands, 1, 0, bindings)
         return
     are_awake = host.has_threads or perf_counter() - _last_end < tuning.AWAKE_SECONDS
-    least = tuning.POOL_FROM if _last_end == -inf else 0 if are_awake else tuning.WAKE_FROM
-    threads, launcher = host.threads() if nbytes + len(code) * tuning.CODE_COST >= least else (1, 0)
+    if _last_end == -inf:
+        threads_from = tuning.POOL_FROM
+    elif are_awake:
+        threads_from = 0
+    else:
+        threads_from = tuning.WAKE_FROM
+    cost = nbytes + len(code) * tuning.CODE_COST
+    threads, launcher = host.threads() if cost >= threads_from else (1, 0)
     launcher = launcher or (threads > 1 and compiled(pool.launch))
-    start(code, operands, min(most, threads), launcher, bindings)
+    start(code, operands, min(most_threads, threads), launcher, bindings)
     _last_end = perf_counter()
 
 
 def copy_spans(table: Any, operands: tuple[int, int], host: Host) -> None:
     """`table` has rows of a source offset, a destination offset and a length."""
-    words = (ctypes.c_int64 * 5)(*transfers.SpanCopy(0, len(table), table.ctypes.data, *operands))
+    source, destination = operands
+    copy = transfers.SpanCopy(
+        claimed=0, rows=len(table), table=table.ctypes.data, source=source, destination=destination
+    )
+    words = (ctypes.c_int64 * len(copy))(*copy)
     threads, launcher = host.threads()
     threads = max(1, min(threads, int(table[:, 2].sum()) // tuning.THREAD_FROM))
-    launch = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
-    launch((threads > 1 and launcher) or compiled(pool.launch))(
-        compiled(transfers.copy_spans), ctypes.addressof(words), threads, 0
-    )
+    launcher = (threads > 1 and launcher) or compiled(pool.launch)
+    launch = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(launcher)
+    launch(compiled(transfers.copy_spans), ctypes.addressof(words), threads, 0)

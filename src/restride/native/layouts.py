@@ -13,7 +13,7 @@ from restride.native.records import ProgramRecord
 from restride.plans.operands import DType
 
 CONTEXT = len(ProgramRecord._fields)
-"""The word of a program at which lies what its groups' templates need to know of the whole."""
+"""The first word of a program's context: what each group's template needs to know of the whole."""
 
 
 class GroupRecord(NamedTuple):
@@ -58,8 +58,11 @@ class Reader:
         place: int = 1,
         origin: int = 0,
     ) -> None:
-        self._table, self._trace, self._number = table, trace, number
-        self.place, self._origin = place, origin
+        self._table = table
+        self._trace = trace
+        self._number = number
+        self._origin = origin
+        self.place = place
 
     def _at(self, place: int, low: int) -> Any:
         (value,) = unpack_from("q", self._table, 8 * (self._origin + place))
@@ -77,9 +80,14 @@ class Reader:
         return tuple([self.word(low) for _ in range(count)])
 
     def group(self, dtypes: Sequence[DType]) -> Strided:
-        repeat, number, _, rank = self.word(1), self.word(), self.word(), int(self.word())
+        repeat = self.word(low=1)
+        number = self.word()
+        self.word()  # The item size, which the dtype tells.
+        rank = int(self.word())
         dtype = dtypes[number if len(dtypes) > 1 else 0]
-        return Strided(self.words(rank, 0), dtype, self.words(rank), repeat)
+        dims = self.words(rank, low=0)
+        strides = self.words(rank)
+        return Strided(dims, dtype, strides, repeat)
 
     def groups(self, dtypes: Sequence[DType]) -> Memory:
         last, groups = self.size(), []
@@ -98,9 +106,6 @@ NO_TABLE = table_of([])
 def layouts_table(memory: Memory, dtypes: Sequence[DType]) -> bytearray:
     words: list[int] = []
     for dims, dtype, strides, repeat in memory:
-        words += (
-            *GroupRecord(repeat, dtypes.index(dtype), dtype.itemsize, len(dims)),
-            *dims,
-            *strides,
-        )
+        record = GroupRecord(repeat, dtypes.index(dtype), dtype.itemsize, len(dims))
+        words += *record, *dims, *strides
     return table_of(words)

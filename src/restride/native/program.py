@@ -21,6 +21,8 @@ from restride.native.schedule import Schedule, schedule
 
 __all__ = ["conversion_between", "padded_rows", "sharing_rows", "shuffle_together", "side_by_side"]
 
+_MOST_EXPLAINED = 8
+
 
 class Program(NamedTuple):
     words: list[int]
@@ -38,14 +40,16 @@ class Program(NamedTuple):
         return [each.arrangement.memory for each in every]
 
     def explain(self) -> list[str]:
-        lines = [line for each in self.schedules[:8] for line in _explained(each)]
-        return lines + [f"  and {len(self.schedules) - 8} more moves"] * (len(self.schedules) > 8)
+        lines = [line for each in self.schedules[:_MOST_EXPLAINED] for line in _explained(each)]
+        if len(self.schedules) > _MOST_EXPLAINED:
+            lines.append(f"  and {len(self.schedules) - _MOST_EXPLAINED} more moves")
+        return lines
 
 
 def header(
     nbytes: int, share_lines: bool = False, in_turn: bool = False, context: int = 0
 ) -> list[int]:
-    """The words before the moves. `context` more lie between, for whoever binds those."""
+    """A program's first words. It leaves room for `context` words between them and the moves."""
     most = larger(1, nbytes // tuning.PARTITION)
     # Moves that share lines of memory must take turns in pieces that the cache can hold.
     fewest = most if share_lines else smaller(most, nbytes // tuning.LONGEST_PARTITION + 1)
@@ -92,7 +96,7 @@ def part_of_program(
 
 def row_program(moves: Sequence[Move], nbytes: int, target: Target) -> Program:
     """The same for a group from `sharing_rows`, of a call with one operand."""
-    return _encoded(_row_parts(moves, target), nbytes, False, 1, target)
+    return _encoded(_row_parts(moves, target), nbytes, interleave=False, sources=1, target=target)
 
 
 def _row_parts(moves: Sequence[Move], target: Target) -> list[Part]:
@@ -113,11 +117,10 @@ def _encoded(
 ) -> Program:
     smallest, shares = tuning.PARTITION, tuning.FEWEST_BLOCKS
     if interleave:
-        smallest, shares = 256, larger(1, nbytes // tuning.PARTITION)
+        smallest, shares = tuning.INTERLEAVED_BLOCK, larger(1, nbytes // tuning.PARTITION)
     schedules = [schedule(part, nbytes, larger(smallest, part.nbytes // shares)) for part in parts]
-    return Program(
-        [word for each in schedules for word in encode(each, sources, target)], schedules
-    )
+    words = [word for each in schedules for word in encode(each, sources, target)]
+    return Program(words, schedules)
 
 
 def _explained(scheduled: Schedule) -> Iterator[str]:
@@ -130,7 +133,7 @@ def _explained(scheduled: Schedule) -> Iterator[str]:
     sides = {"outer": scheduled.outer, "across": across.loops, "along": along.loops}
     loops = [f"{name} {' '.join(map(str, some[::-1]))}" for name, some in sides.items() if some]
     choices = ", ".join(f"{name}={value}" for name, value in arranged.choices.items())
-    kernel = arranged.kernel.generate.__name__ + f"({choices})" * bool(choices)
+    kernel = arranged.kernel.generate.__name__ + (f"({choices})" if choices else "")
     cast = "" if scheduled.conversion in (None, COPY) else f", casting {scheduled.conversion}"
     yield f"  loops (extent, source stride, destination stride): {'; '.join(loops)}"
     yield f"  kernel: {kernel}{cast}, {'streaming' if scheduled.streaming else 'cached'} stores"

@@ -80,19 +80,18 @@ def schedule(part: Part, total_bytes: int, largest_block: int) -> Schedule:
         across_loops, outer = _first_loops(arranged.across, rows)
         segment = 1
     else:
-        budget, row = (
-            (tuning.TILED_BLOCK, tuning.TILED_ROW)
-            if is_large
-            else (tuning.CACHED_BLOCK, tuning.CACHED_ROW)
-        )
+        budget = tuning.TILED_BLOCK if is_large else tuning.CACHED_BLOCK
+        row_bytes = tuning.TILED_ROW if is_large else tuning.CACHED_ROW
         if direct and length * step >= tuning.DIRECT_FROM:
-            row = tuning.DIRECT_ROW
-        columns, rows = _tiled_block(arranged, smaller(budget, largest_block), row)
-        across_loops, outer, segment = arranged.across, arranged.outer, iterations(arranged.across)
+            row_bytes = tuning.DIRECT_ROW
+        columns, rows = _tiled_block(arranged, smaller(budget, largest_block), row_bytes)
+        across_loops, outer = arranged.across, arranged.outer
+        segment = iterations(arranged.across)
         if rows >= 2 * segment:
             # Small matrices: take several in each block.
             more, outer = _first_loops(outer, rows // segment)
-            across_loops, rows = [*across_loops, *more], rows - rows % segment
+            across_loops = [*across_loops, *more]
+            rows -= rows % segment
 
     # A line that two blocks share cannot be streamed. Either shift the blocks or overlap them.
     aligns = (streaming or fills_lines) and columns < length and step <= LINE
@@ -103,7 +102,7 @@ def schedule(part: Part, total_bytes: int, largest_block: int) -> Schedule:
         and _keep_phase([loop.destination for loop in across_loops])
     )
     along = _side(arranged.along, columns, arranged.least_along + slack, slack)
-    across = _side(across_loops, rows, arranged.least_across, 0)
+    across = _side(across_loops, rows, arranged.least_across, slack=0)
     strip, piece = across.longest, along.longest
     skew = 0
     if is_large and (staged or prefetches):
@@ -144,15 +143,15 @@ def _linear_block(arranged: Arrangement, budget: int) -> tuple[int, int]:
     if sharing > 1:
         columns = LINE if abs(inner.source) > LINE else smaller(tuning.LINEAR_ROW, budget) // weight
     columns = _even_share(inner.extent, columns, larger(arranged.least_along, LINE // weight))
-    rows = larger(
-        budget // (columns * weight), larger(smaller(sharing, LINE), arranged.least_across)
-    )
+    fitting = budget // (columns * weight)
+    rows = larger(fitting, larger(smaller(sharing, LINE), arranged.least_across))
     return columns, smaller(rows, tuning.TABLE_ENTRIES)
 
 
 def _tiled_block(arranged: Arrangement, budget: int, row_bytes: int) -> tuple[int, int]:
     """The columns and rows of a block, for kernels that read a table along."""
-    weight, items = _weight(arranged), budget // arranged.item
+    weight = _weight(arranged)
+    items = budget // arranged.item
     step = arranged.along[0].destination if arranged.contiguous else arranged.item
     length, height = iterations(arranged.along), iterations(arranged.across)
     columns = larger(row_bytes // step, larger(8, 2 * arranged.least_along))
@@ -162,9 +161,8 @@ def _tiled_block(arranged: Arrangement, budget: int, row_bytes: int) -> tuple[in
     if row_bytes > tuning.DIRECT_ROW:
         columns = if_less(tuning.WHOLE_ROW, length * weight, columns, length)
     rows = smaller(items // columns, tuning.TABLE_ENTRIES)
-    return columns, if_less(
-        rows, 2 * height, _even_share(height, rows, arranged.least_across), rows
-    )
+    rows = if_less(rows, 2 * height, _even_share(height, rows, arranged.least_across), rows)
+    return columns, rows
 
 
 def _turn(arranged: Arrangement, along: Side, across: Side, segment: int) -> tuple[int, int]:
@@ -223,14 +221,14 @@ def _keep_phase(strides: Sequence[int]) -> bool:
 def _side(loops: Sequence[Loop], block: int, least_last: int, slack: int) -> Side:
     total = iterations(loops)
     if total - least_last < block:
-        return Side(loops, total, total, 1, total)
+        return Side(loops, total, block=total, blocks=1, longest=total)
     if len(loops) > 1 and not slack:
         # A whole number of the inner loops lets all blocks share one table, if they are short.
         period = iterations(loops[:-1])
         misfit = larger(4 * period - block, 0) + period % least_last
         block = if_less(0, misfit, block, block - block % period)
     blocks = larger(2, (total - least_last) // block + 1)
-    return Side(loops, total, block, blocks, block + least_last + slack)
+    return Side(loops, total, block, blocks, longest=block + least_last + slack)
 
 
 def _between_blocks(side: Loop | Side) -> Loop:

@@ -30,7 +30,8 @@ class Templates:
     """
 
     def __init__(self) -> None:
-        self.entry, self._root = 0, _Branch([], array("q"), {})
+        self.entry = 0
+        self._root = _Branch([], array("q"), {})
         self._kept: list[object] = []
 
     def add(self, trace: Trace, words: Sequence[Any], extras: Sequence[Any], leaf: object) -> int:
@@ -43,13 +44,14 @@ class Templates:
         constants = array("q", [0 if type(x) is Symbol else x for x in every])
         if trace.registers > REGISTERS:
             return 0
+        stores = [
+            Instruction(Opcode.STORE, place * WORD_BYTES, register, 0, 0)
+            for place, register in varying.items()
+        ]
         instructions = [
             *trace.instructions,
-            Instruction(Opcode.APPEND, constants.buffer_info()[0], 0, 0, len(every) * WORD_BYTES),
-            *(
-                Instruction(Opcode.STORE, place * WORD_BYTES, x, 0, 0)
-                for place, x in varying.items()
-            ),
+            Instruction(Opcode.APPEND, _address(constants), 0, 0, len(every) * WORD_BYTES),
+            *stores,
             Instruction(Opcode.FINISH, id(leaf), 0, 0, len(extras)),
         ]
         with NO_FORK:
@@ -61,7 +63,8 @@ class Templates:
     def _attach(self, instructions: list[Instruction]) -> int:
         branch, place, shared = self._root, 0, 0
         while place < len(branch.instructions):
-            if (held := branch.instructions[place]) == instructions[shared]:
+            held = branch.instructions[place]
+            if held == instructions[shared]:
                 place, shared = place + 1, shared + 1
             elif held.opcode is Opcode.APPEND:
                 return 0  # Another thread has traced the same path.
@@ -76,16 +79,20 @@ class Templates:
         # Other threads may be replaying, so the new words are complete before one leads to them.
         if self.entry:
             branch.alternatives[place] = new
-            branch.words[place * len(_FIELDS) + _FIELDS.index("target")] = new.words.buffer_info()[
-                0
-            ]
+            branch.words[place * len(_FIELDS) + _FIELDS.index("target")] = _address(new.words)
         else:
-            self._root, self.entry = new, new.words.buffer_info()[0]
+            self._root = new
+            self.entry = _address(new.words)
         return len(rest)
+
+
+def _address(words: "array[int]") -> int:
+    return words.buffer_info()[0]
 
 
 def _record(instruction: Instruction) -> tuple[int, ...]:
     opcode, target, left, right, constant = instruction
-    target *= REGISTER_BYTES if opcode <= Opcode.LOAD else 1
-    low = (constant + _HALF) % (2 * _HALF) - _HALF
+    if opcode <= Opcode.LOAD:  # Only these have a register as their target.
+        target *= REGISTER_BYTES
+    low = (constant + _HALF) % (2 * _HALF) - _HALF  # The low 64 bits, as a signed word.
     return opcode, target, left * REGISTER_BYTES, right * REGISTER_BYTES, low, constant >> 64

@@ -90,8 +90,9 @@ FACTOR_PERIOD = 4096
 """Scales that repeat within this many bytes of the result are listed for every item."""
 STITCH_FROM = 128
 """Longer rows are stitched about as fast as they are shuffled."""
-STITCHED_ITEMS = 32
-"""A row's margin of more small items than this does better in a kernel that has vectors."""
+STITCHED_ITEMS, STITCHED_WIDE_ITEM = 32, 32
+"""A row's margin of more items than this does better in a kernel that has vectors, unless each has
+the second size."""
 STITCHED_BAND = 1024
 """Rows are stitched a part at a time in bands of about this size, to set out on each less often."""
 STITCH_AHEAD = 2048
@@ -124,6 +125,8 @@ SAME_SET, SAME_L2_SET = 2 << 10, L2 // 32
 of bytes then write half as many at once, and at the second distance tall tiles are staged."""
 LINEAR_BLOCK, LINEAR_ROW = 32 << 10, 4 << 10
 """Rows that share source lines must meet them again in the first-level cache."""
+INTERLEAVED_BLOCK = 256
+"""Moves that interleave are cut into a block for each partition, but none smaller than this."""
 STRIP = 4 << 10
 """Two staged strips stay in the first-level cache beside the source."""
 TURN = 1 << 10

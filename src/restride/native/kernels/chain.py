@@ -32,9 +32,8 @@ _BUFFERS_AS_SOURCE, _BUFFERS_AS_DESTINATION = 2 * OPERAND, OPERAND
 def cell_of(loops: Sequence[Loop], item: int) -> tuple[Loop, ...]:
     """The same loops, cut short to a box that is long spans on both sides."""
     dims = tuple([loop.extent for loop in loops])
-    orders = [
-        major_to_minor(strides) for strides in zip(*[loop[1:] for loop in loops], strict=True)
-    ]
+    sides = zip(*[loop.strides for loop in loops], strict=True)
+    orders = [major_to_minor(strides) for strides in sides]
     sizes = long_spans(dims, [(order, 1) for order in orders], tuning.CHAIN_CELL // item)
     counts = [-(-extent // size) for extent, size in zip(dims, sizes, strict=True)]
     return tuple(
@@ -45,13 +44,14 @@ def cell_of(loops: Sequence[Loop], item: int) -> tuple[Loop, ...]:
 
 def steps_through(move: Move, orders: Sequence[Sequence[int]]) -> list[Move]:
     """Take a cell through dense buffers, whose loops lie in these orders. The last step casts."""
-    extents, *sides = zip(*move.loops, strict=True)
+    extents, source_strides, destination_strides = zip(*move.loops, strict=True)
     dtype = move.operation.source
     buffers = [dense_strides(extents, order, dtype.itemsize) for order in orders]
     starts = [number * buffer_bytes(move) for number in range(len(orders))]
-    reads = [(0, sides[0]), *zip([_BUFFERS_AS_SOURCE + at for at in starts], buffers, strict=True)]
+    reads = [(0, source_strides)]
+    reads += zip([_BUFFERS_AS_SOURCE + at for at in starts], buffers, strict=True)
     writes = [*zip([_BUFFERS_AS_DESTINATION + at for at in starts], buffers, strict=True)]
-    writes.append((0, sides[1]))
+    writes.append((0, destination_strides))
     operations = [Operation.copy(dtype)] * len(orders) + [move.operation]
     return [
         Move(tuple(map(Loop, extents, old, new)), source, destination, operation)
@@ -68,8 +68,7 @@ def buffer_bytes(cell: Move) -> int:
 def chained(move: Move, cell: Move, steps: Sequence[Part]) -> Iterator[Part]:
     """Run `steps` on each cell of the move. The last cell of a loop steps back to end in bounds."""
     cuts = [
-        [(0, extent // size), *[(extent - size, 1)] * (extent % size > 0)]
-        for (extent, _, _), (size, _, _) in zip(move.loops, cell.loops, strict=True)
+        _cuts(loop.extent, cut.extent) for loop, cut in zip(move.loops, cell.loops, strict=True)
     ]
     cell_bytes = steps[-1].nbytes
     one_cell = Arrangement(
@@ -86,15 +85,22 @@ def chained(move: Move, cell: Move, steps: Sequence[Part]) -> Iterator[Part]:
         steps=steps,
     )
     for box in product(*cuts):
-        source, destination, between = move.source, move.destination, []
-        for (start, count), (_, old, new), (size, _, _) in zip(
-            box, move.loops, cell.loops, strict=True
-        ):
-            source, destination = source + start * old, destination + start * new
-            between.append((count, size * old, size * new))
+        source, destination = move.source, move.destination
+        between = []
+        for (start, count), loop, cut in zip(box, move.loops, cell.loops, strict=True):
+            source += start * loop.source
+            destination += start * loop.destination
+            between.append((count, cut.extent * loop.source, cut.extent * loop.destination))
         across = merged(between)[::-1]
         arranged = one_cell._replace(source=source, destination=destination, across=across)
         yield Part(arranged, COPY, cell_bytes * iterations(across))
+
+
+def _cuts(extent: int, size: int) -> list[tuple[int, int]]:
+    """Where each row of cells starts along a loop, and how many it has."""
+    cuts = [(0, extent // size)]
+    last = extent - size
+    return [*cuts, (last, 1)] if extent % size > 0 else cuts
 
 
 def chain(k: Function, call: Value) -> None:

@@ -19,6 +19,7 @@ def drain(
 ) -> None:
     """Store about `quota` bytes from the front of a queue of spans."""
     old, new = conversion.source.size, conversion.destination.size
+    lanes = LINE // new
     queue = Record(QueueRecord, spans)
     head, tail, left = k.variable(queue.head), queue.tail, k.variable(quota)
 
@@ -27,22 +28,22 @@ def drain(
         source, destination, size = span.source, span.destination, span.size
         factors = None
         if conversion.working:
-            factors = Factors(k, bindings, destination, conversion, LINE // new)
+            factors = Factors(k, bindings, destination, conversion, lanes)
             size = k.minimum(size, factors.reach)
         phase = destination & (LINE - 1)
-        done, has_lines = k.variable(0), (phase == 0) & (size >= LINE)
-        with k.either(has_lines & ~factors.is_short if factors else has_lines) as (
-            whole_lines,
-            partial_line,
-        ):
+        done = k.variable(0)
+        has_lines = (phase == 0) & (size >= LINE)
+        if factors:
+            has_lines &= ~factors.is_short
+        with k.either(has_lines) as (whole_lines, partial_line):
             with whole_lines:
                 done.value = k.minimum(size, left.value + (LINE - 1)) & -LINE
                 reading = k.variable(source)
                 for address in k.range(destination, destination + done.value, LINE):
-                    vectors = factors.load(LINE // new) if factors else None
-                    line = load_converted(k, reading.value, LINE // new, conversion, vectors)
+                    vectors = factors.load(lanes) if factors else None
+                    line = load_converted(k, reading.value, lanes, conversion, vectors)
                     (k.stream if streaming else k.store)(line, address)
-                    reading.value += LINE // new * old
+                    reading.value += lanes * old
                     if factors:
                         factors.advance()
             with partial_line:
@@ -68,7 +69,6 @@ def _store_few(
 ) -> None:
     """Up to a line of scalars, or a short run of one scale, as vectors that overlap."""
     old, new = conversion.source.size, conversion.destination.size
-
     widest = LINE // new // (1 if factors else 2)
 
     def both_ends(grain: int) -> None:

@@ -45,7 +45,8 @@ def converted_items(k: Function, call: Value, *, conversion: Conversion, tabled:
 def convert_items(
     frame: Frame, each: Iterator[tuple[Value, Value]], conversion: Conversion
 ) -> None:
-    k, factors = frame.k, None
+    k = frame.k
+    factors = None
     if conversion.working:
         factors = ItemFactors(k, frame.block.bindings, frame.call.destination_step, conversion)
     for source, destination in each:
@@ -72,7 +73,7 @@ def _each_item(
 def _offer_items(nest: Nest) -> Iterator[Arrangement]:
     nest = nest.widened
     choices = item_sizes(nest.item)
-    if nest.filled == nest.new_item:
+    if nest.span == nest.new_item:
         yield _scattered(ITEMS, choices, nest)
         return
     source, destination, along, across, rest = nest.crossed
@@ -81,14 +82,15 @@ def _offer_items(nest: Nest) -> Iterator[Arrangement]:
         strided = in_rows(ITEMS, {**choices, "tabled": False}, nest.move, nest.item, along[0], rest)
         yield strided._replace(cost=cost)
     else:
-        fields = source, destination, nest.item, along, across, rest
+        choices = {**choices, "tabled": True}
+        cost += nest.row_cost(along)
         yield Arrangement(
-            ITEMS, {**choices, "tabled": True}, *fields, cost=cost + nest.row_cost(along)
+            ITEMS, choices, source, destination, nest.item, along, across, rest, cost=cost
         )
 
 
 def _offer_converted_items(nest: Nest) -> Iterator[Arrangement]:
-    if nest.casts and nest.filled < LINE:
+    if nest.casts and nest.span < LINE:
         yield _scattered(CONVERTED_ITEMS, {"conversion": nest.conversion}, nest)
 
 

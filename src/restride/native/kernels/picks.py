@@ -23,11 +23,14 @@ def picked_items(slices: Nest, over_indices: Loop, is_far: bool) -> Arrangement:
     is_row = slices.has_rows and slices.inner.destination < along.destination
     count = slices.inner.extent if is_row else 1
     is_contiguous = along.destination == count * slices.new_item
-    choices: dict[str, Any] = {"conversion": slices.conversion}
+    choices: dict[str, Any]
     if slices.casts and not is_contiguous:
-        kernel, item, others = CONVERTED_PICKS, slices.item, slices.loops
+        kernel, item = CONVERTED_PICKS, slices.item
+        others = slices.loops
+        choices = {"conversion": slices.conversion}
     else:
-        kernel, item, others = PICKS, count * slices.item, slices.loops[is_row:]
+        kernel, item = PICKS, count * slices.item
+        others = slices.others if is_row else slices.loops
         choices = item_sizes(item)
     others = [loop for loop in others if loop.extent > 1]
     arranged = in_rows(kernel, {**choices, "far": is_far}, slices.move, item, along, others)
@@ -54,14 +57,13 @@ def _each_pick(k: Function, frame: Frame, far: bool, unroll: int) -> Iterator[tu
     offsets = Words(k.stack((BATCH + MOST_AHEAD) * WORD_BYTES))
     lead = k.minimum(k.constant(tuning.PICK_AHEAD) // (item + LINE) + 1, MOST_AHEAD if far else 0)
     for start in k.range(0, frame.count, BATCH):
-        count, first = k.minimum(frame.count - start, BATCH), frame.origin + start
+        count = k.minimum(frame.count - start, BATCH)
+        first = frame.origin + start
         listed = k.minimum(count + lead, sides(move)[0].total - first)
         indices.list_offsets(frame.block.pick + first * move.details, move.details, listed, offsets)
         for row in frame.rows():
-            source, destination = (
-                frame.source(row),
-                k.variable(frame.destination(row) + start * step),
-            )
+            source = frame.source(row)
+            destination = k.variable(frame.destination(row) + start * step)
             for number in k.unrolled(count, unroll):
                 if far:
                     later = source + offsets[k.minimum(number + lead, listed - 1)]

@@ -14,17 +14,30 @@ from restride.native.codegen.ir import BYTE, Function, Value, Words, vector
 from restride.native.runtime.blocks import sides
 from restride.native.runtime.frame import Frame, by_grain, copy_covering
 
-WIDEST_FILL, ROW_BITS = 16, 27
+WIDEST_FILL = 16
+"""The fill is repeated to this many bytes, so its size must divide them."""
+ROW_BITS = 27
+"""`padded` finds a row's number in this many bits of its source, and the operand's above them."""
 
 
 def side_by_side(count: int, rows: int, row_bytes: int) -> Arrangement:
     """Join the rows of `count` matrices."""
     # Each matrix has its own width, so the source's stride across just counts rows.
-    along, across = [Loop(row_bytes, 0, 1)], [Loop(rows, 1, row_bytes)]
-    arranged = Arrangement(PIECES, {}, 0, 0, 1, along, across, strands=[Strand(0, 0)])
+    across = [Loop(rows, 1, row_bytes)]
     # Finding a thin piece costs more than copying a row of it.
     together = smaller(rows, 16) if row_bytes < count * LINE else 1
-    return arranged._replace(details=count, least_across=together)
+    return Arrangement(
+        PIECES,
+        {},
+        source=0,
+        destination=0,
+        item=1,
+        along=[Loop(row_bytes, 0, 1)],
+        across=across,
+        strands=[Strand(0, 0)],
+        least_across=together,
+        details=count,
+    )
 
 
 def padded_rows(
@@ -36,9 +49,18 @@ def padded_rows(
     filler = ctypes.create_string_buffer(fill * ((LINE + WIDEST_FILL) // len(fill)))
     # The source's strides across count rows and operands, in lines so that they seem to share none.
     across = [Loop(rows, LINE, row_bytes), Loop(count, LINE << ROW_BITS, rows * row_bytes)]
-    along, across = [Loop(row_bytes, 1, 1)], [loop for loop in across if loop.extent != 1]
-    arranged = Arrangement(PADDED, {"left": left}, 0, 0, 1, along, across, strands=[Strand(0, 0)])
-    return arranged._replace(details=ctypes.addressof(filler), memory=filler)
+    return Arrangement(
+        PADDED,
+        {"left": left},
+        source=0,
+        destination=0,
+        item=1,
+        along=[Loop(row_bytes, 1, 1)],
+        across=[loop for loop in across if loop.extent != 1],
+        strands=[Strand(0, 0)],
+        details=ctypes.addressof(filler),
+        memory=filler,
+    )
 
 
 def padded(k: Function, call: Value, *, left: bool) -> None:
@@ -46,7 +68,8 @@ def padded(k: Function, call: Value, *, left: bool) -> None:
     operands, starts = Words(frame.block.operands), _starts(frame)
     for row in frame.rows():
         place = (frame.source(row) - operands[0]) // LINE
-        number, destination = place >> ROW_BITS, frame.destination(row)
+        number = place >> ROW_BITS
+        destination = frame.destination(row)
         width = starts[number + 1] - starts[number]
         start = (sides(frame.move)[0].total - width if left else k.constant(0)) - frame.origin
         begin, end = (k.minimum(k.maximum(edge, 0), frame.count) for edge in (start, start + width))
@@ -72,7 +95,9 @@ def _starts(frame: Frame) -> Words:
 
 def pieces(k: Function, call: Value) -> None:
     frame = Frame(k, call)
-    operands, count, starts = Words(frame.block.operands), frame.move.details, _starts(frame)
+    operands = Words(frame.block.operands)
+    count = frame.move.details
+    starts = _starts(frame)
     begin, end = frame.origin, frame.origin + frame.count
     first_operand = operands[0]
 

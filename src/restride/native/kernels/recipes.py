@@ -26,7 +26,7 @@ class Cell(NamedTuple):
     steps: tuple[int, ...]
     """For each strand."""
     constants: int = 0
-    """How many of the first strands are a constant, from which a whole line may be read."""
+    """How many strands, at the front, are constants. A whole line may be read from those."""
 
 
 class RecipeRecord(NamedTuple):
@@ -37,6 +37,7 @@ class RecipeRecord(NamedTuple):
 
 
 def term_bytes(lookup: Lookup) -> int:
+    """An `Origin` takes two words, and the indices a vector."""
     return 16 + lookup.width
 
 
@@ -56,7 +57,7 @@ class Recipe(NamedTuple):
 @lru_cache(maxsize=512)
 def recipe_for(cell: Cell, lookup: Lookup, longest_period: int) -> Recipe | None:
     size, width = cell.unit * len(cell.origins), lookup.width
-    if (cell.unit | _bits_of_offsets(cell)) % lookup.lane:
+    if gcd(cell.unit, *cell.steps, *(offset for _, offset in cell.origins)) % lookup.lane:
         return None
     period = _first_period(size, width, longest_period)
     while period <= longest_period and width <= period * size <= MOST_VECTORS * width:
@@ -65,10 +66,6 @@ def recipe_for(cell: Cell, lookup: Lookup, longest_period: int) -> Recipe | None
             return _tabulate(cell, lookup, period, spans)
         period *= 2
     return None
-
-
-def _bits_of_offsets(cell: Cell) -> int:
-    return gcd(*cell.steps, *(offset for _, offset in cell.origins))
 
 
 def _first_period(size: int, width: int, longest: int) -> int:
@@ -108,12 +105,13 @@ def _tabulate(
         vectors[place] = windows
 
     terms = max(map(len, vectors.values()))
+    index_format = "b" if lane == 1 else "i"
     table = [pack("2q", *RecipeRecord(period, len(vectors)))]
     for place, windows in vectors.items():
         table.append(pack("q", place))
         # Reading a window twice is harmless, and gives every vector the same number of terms.
         for origin, indices in ([*windows.items()] * terms)[:terms]:
-            table.append(pack(f"2q{len(indices)}{'b' if lane == 1 else 'i'}", *origin, *indices))
+            table.append(pack(f"2q{len(indices)}{index_format}", *origin, *indices))
     cost = len(vectors) * (terms + 1) / size
     words = np.frombuffer(b"".join(table), np.uint8)
     return Recipe(lookup, period, len(vectors), terms, cost, words, words.ctypes.data)

@@ -23,7 +23,7 @@ def _offer_rows(nest: Nest) -> Iterator[Arrangement]:
     # A short row serves only if the next lies elsewhere. Otherwise it does better as a wide item.
     shortest = LINE if nest.casts else 4 * LINE
     if nest.has_rows and (
-        not nest.others or size >= tuning.LONG_ROW or shortest <= size == nest.filled
+        not nest.others or size >= tuning.LONG_ROW or shortest <= size == nest.span
     ):
         yield in_rows(ROWS, {}, nest.move, nest.item, nest.inner, nest.others)
 
@@ -40,7 +40,7 @@ def splat(k: Function, call: Value, *, item: int) -> None:
 
 def _offer_splat(nest: Nest) -> Iterator[Arrangement]:
     item, inner = nest.item, nest.inner
-    if inner[1:] == (0, nest.new_item) and item in (1, 2, 4, 8) and inner.extent * item >= LINE:
+    if inner.strides == (0, nest.new_item) and item in (1, 2, 4, 8) and inner.extent * item >= LINE:
         arranged = in_rows(SPLAT, {"item": item}, nest.move, item, inner, nest.others)
         yield arranged._replace(least_along=LINE // item)
 

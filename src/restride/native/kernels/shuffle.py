@@ -49,7 +49,8 @@ def _offer_shuffles(nest: Nest) -> Iterator[Arrangement]:
             offsets = _offsets(0, [(extent, source) for extent, source, _ in reversed(inside)])
             origins = [(offset, int(loop.source)) for offset in offsets]
             others = nest.loops[depth + 1 :]
-            yield from _shuffled(nest.move, int(nest.item), origins, loop, others, nest.target)
+            if arranged := _shuffled(nest.move, int(nest.item), origins, loop, others, nest.target):
+                yield arranged
         cell_bytes *= loop.extent
         reach = loop.extent * abs(loop.source)
 
@@ -58,38 +59,44 @@ def shuffle_together(
     moves: Sequence[Move], target: Target, widest: int = 2 * tuning.LARGEST_CELL
 ) -> Arrangement | None:
     """One shuffle for the unlike pieces of a short row, so that each line is written once."""
-    if (first := shared_copy(moves)) is None or not (rows := rows_and_span(first)[0]):
+    first = shared_copy(moves)
+    if first is None:
         return None
-    (*others, inner), units, constants = rows, [], []
+    rows, _ = rows_and_span(first)
+    if not rows:
+        return None
+    *others, inner = rows
     if inner.destination > widest:
         return None
+    units, constants = [], []
     for move in moves:
         own_rows, span = rows_and_span(move)
-        if not own_rows or [*own_rows[:-1]] != others or own_rows[-1][::2] != inner[::2]:
+        if not own_rows or [*own_rows[:-1]] != others:
             return None
-        step, source = own_rows[-1].source, move.source - first.source
+        extent, step, row_bytes = own_rows[-1]
+        if (extent, row_bytes) != (inner.extent, inner.destination):
+            return None
+        source = move.source - first.source
         if abs(step) > 2 * tuning.LARGEST_CELL:
             return None
         if move.operation.kind == "fill":
             # Like every constant, it lies at its address from the table's first entry, a zero.
             constants.append(ctypes.create_string_buffer(move.operation.constant + bytes(LINE)))
             source += ctypes.addressof(constants[-1]) - OPERAND
-        sources = _offsets(source, [loop[:2] for loop in span])
-        places = _offsets(move.destination - first.destination, [loop[::2] for loop in span])
+        sources = _offsets(source, [(loop.extent, loop.source) for loop in span])
+        place = move.destination - first.destination
+        places = _offsets(place, [(loop.extent, loop.destination) for loop in span])
         units += [(int(at), offset, int(step)) for at, offset in zip(places, sources, strict=True)]
     units.sort(key=lambda unit: unit[0])
-    (_, old, new, *_), start = first.operation, units[0][0]
-    if [at for at, _, _ in units] != list(range(start, start + inner.destination, new.itemsize)):
+    places = [at for at, _, _ in units]
+    start = places[0]
+    old, new = first.operation.source.itemsize, first.operation.destination.itemsize
+    if places != list(range(start, start + inner.destination, new)):
         return None
-    origins, whole = (
-        [unit[1:] for unit in units],
-        first._replace(destination=first.destination + start),
-    )
-    for arranged in _shuffled(
-        whole, old.itemsize, origins, inner, others[::-1], target, bool(constants)
-    ):
-        return arranged._replace(memory=(arranged.memory, constants))
-    return None
+    origins = [(offset, step) for _, offset, step in units]
+    whole = first._replace(destination=first.destination + start)
+    arranged = _shuffled(whole, old, origins, inner, others[::-1], target, bool(constants))
+    return arranged._replace(memory=(arranged.memory, constants)) if arranged else None
 
 
 def _offsets(start: int, loops: Sequence[tuple[int, int]]) -> list[int]:
@@ -109,44 +116,52 @@ def _shuffled(
     others: list[Loop],
     target: Target,
     has_constants: bool = False,
-) -> Iterator[Arrangement]:
+) -> Arrangement | None:
     """`origins` holds the source offset and step of each unit of the cell."""
-    strands: list[Strand] = []
-    located, previous = [(0, 0)] * len(origins), 0
-    for number in sorted(range(len(origins)), key=lambda number: origins[number][0]):
-        offset, step = origins[number]
-        if not strands or offset - previous > LINE or step != strands[-1].step:
-            strands.append(Strand(offset, step))
-        located[number], previous = (len(strands) - 1, int(offset - strands[-1].offset)), offset
-    # Constants sort first, since they count from before the first operand.
-    constants = sum(
-        [has_constants and strand.offset < -OPERAND // 2 and strand.step == 0 for strand in strands]
-    )
-    cell = Cell(unit, tuple(located), tuple([strand.step for strand in strands]), constants)
+    cell, strands = _cell_and_strands(unit, origins, has_constants)
     for lookup in target.lookups:
         recipe = recipe_for(cell, lookup, 2 * LINE)
         if recipe and recipe.period > inner.extent:
             recipe = recipe_for(cell, lookup, size_class(inner.extent))
         if recipe:
-            # Measured against tiles: many terms cost more than their count, narrow vectors less,
-            # and setting out on a row as much as three periods.
-            cost = recipe.cost * (lookup.width / LINE) ** 0.25 * tuning.COST_BYTES
-            steady = ceil(cost * (1.5 if recipe.terms <= 5 else 3))
-            setting_out = ceil(cost * 3 * recipe.period) // inner.extent
-            fits = recipe.vectors * recipe.terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
-            choices = {
-                "lookup": lookup,
-                "terms": recipe.terms,
-                "together": recipe.vectors if fits else 1,
-            }
-            yield in_rows(SHUFFLE, choices, move, unit * len(origins), inner, others)._replace(
-                strands=strands,
-                least_along=recipe.period,
-                details=recipe.address,
-                memory=recipe,
-                cost=steady + setting_out,
-            )
-            return
+            break
+    else:
+        return None
+    # Measured against tiles: many terms cost more than their count, narrow vectors less, and
+    # setting out on a row as much as three periods.
+    cost = recipe.cost * (lookup.width / LINE) ** 0.25 * tuning.COST_BYTES
+    steady = ceil(cost * (1.5 if recipe.terms <= 5 else 3))
+    setting_out = ceil(cost * 3 * recipe.period) // inner.extent
+    fits = recipe.vectors * recipe.terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
+    choices = {"lookup": lookup, "terms": recipe.terms, "together": recipe.vectors if fits else 1}
+    return in_rows(SHUFFLE, choices, move, unit * len(origins), inner, others)._replace(
+        strands=strands,
+        least_along=recipe.period,
+        details=recipe.address,
+        memory=recipe,
+        cost=steady + setting_out,
+    )
+
+
+def _cell_and_strands(
+    unit: int, origins: list[tuple[int, int]], has_constants: bool
+) -> tuple[Cell, list[Strand]]:
+    """Units that lie close together in the source, and step alike, share a strand."""
+    strands: list[Strand] = []
+    located = [(0, 0)] * len(origins)
+    previous = 0
+    for number in sorted(range(len(origins)), key=lambda number: origins[number][0]):
+        offset, step = origins[number]
+        if not strands or offset - previous > LINE or step != strands[-1].step:
+            strands.append(Strand(offset, step))
+        located[number] = len(strands) - 1, int(offset - strands[-1].offset)
+        previous = offset
+    # Constants sort first, since they count from before the first operand.
+    constants = sum(
+        [has_constants and strand.offset < -OPERAND // 2 and strand.step == 0 for strand in strands]
+    )
+    steps = tuple([strand.step for strand in strands])
+    return Cell(unit, tuple(located), steps, constants), strands
 
 
 def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: int) -> None:

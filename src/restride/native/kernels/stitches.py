@@ -7,6 +7,7 @@ import ctypes
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from restride.moves.moves import LINE, Loop, Move, iterations
@@ -22,7 +23,7 @@ class StitchRecord(NamedTuple):
 
     source: int
     row_mask: int
-    """What to keep of the row's own source and add to that: all, or for a fill nothing."""
+    """Masks the row's address before it is added to `source`: all ones, or zero for a fill."""
     items: int
     size: int
     step: int
@@ -40,50 +41,68 @@ def sharing_rows(moves: Sequence[Move]) -> list[list[Move]]:
 
 
 def _adjoin(first: Move, second: Move) -> bool:
-    (rows, span), (other_rows, _) = rows_and_span(first), rows_and_span(second)
+    rows, span = rows_and_span(first)
+    other_rows, _ = rows_and_span(second)
     end = first.destination + iterations(span) * first.operation.destination.itemsize
-    return bool(rows) and end == second.destination and _same(rows, other_rows, slice(0, 3, 2))
+    return (
+        bool(rows)
+        and end == second.destination
+        and _same(rows, other_rows, "extent", "destination")
+    )
 
 
-def _same(loops: Sequence[Loop], others: Sequence[Loop], fields: slice) -> bool:
-    return len(loops) == len(others) and [x[fields] for x in loops] == [x[fields] for x in others]
+def _same(loops: Sequence[Loop], others: Sequence[Loop], *fields: str) -> bool:
+    key = attrgetter(*fields)
+    return len(loops) == len(others) and list(map(key, loops)) == list(map(key, others))
 
 
 def stitched(moves: Sequence[Move]) -> Arrangement | None:
     """For one such group. None where its moves do better apart."""
-    if (first := shared_copy(moves)) is None:
+    first = shared_copy(moves)
+    if first is None:
         return None
-    copies, (_, old, new, *_) = [x for x in moves if x.operation.kind != "fill"], first.operation
-    origin, (rows, _) = reduce(smaller, [move.source for move in copies]), rows_and_span(copies[0])
-    stitches, fillers, row_bytes = [], [], 0
+    origin = reduce(smaller, [move.source for move in moves if move.operation.kind != "fill"])
+    rows, _ = rows_and_span(first)
+    stitches, fillers = [], []
+    row_bytes = 0
     for move in moves:
         own_rows, span = rows_and_span(move)
         size = move.operation.source.itemsize
-        row_bytes += (span_bytes := iterations(span) * size)
+        span_bytes = iterations(span) * size
+        row_bytes += span_bytes
         if move.operation.kind == "fill":
             if span_bytes > tuning.LONG_ROW:
                 return None
-            fillers.append(
-                ctypes.create_string_buffer(move.operation.constant * (tuning.LONG_ROW // size))
-            )
-            stitches.append(StitchRecord(ctypes.addressof(fillers[-1]), 0, 1, span_bytes, 0))
+            long_row = move.operation.constant * (tuning.LONG_ROW // size)
+            fillers.append(ctypes.create_string_buffer(long_row))
+            address = ctypes.addressof(fillers[-1])
+            stitches.append(StitchRecord(address, row_mask=0, items=1, size=span_bytes, step=0))
             continue
         if span and span[-1].source == size:
-            span, size = span[:-1], span[-1].extent * size
+            # Contiguous items are one wide item.
+            size = span[-1].extent * size
+            span = span[:-1]
         items, step, _ = span[0] if span else (1, 0, 0)
-        is_quick = items <= tuning.STITCHED_ITEMS or size >= 32
-        if len(span) > 1 or not is_quick or not _same(rows, own_rows, slice(1, 2)):
+        is_quick = items <= tuning.STITCHED_ITEMS or size >= tuning.STITCHED_WIDE_ITEM
+        if len(span) > 1 or not is_quick or not _same(rows, own_rows, "source"):
             return None
-        stitches.append(StitchRecord(move.source - origin, -1, items, size, step))
+        offset = move.source - origin
+        stitches.append(StitchRecord(offset, row_mask=-1, items=items, size=size, step=step))
     if row_bytes > tuning.LINEAR_BLOCK:
         return None
-    along, strands = (
-        [Loop(1, row_bytes, row_bytes // old.itemsize * new.itemsize)],
-        [Strand(0, row_bytes)],
+    old, new = first.operation.source.itemsize, first.operation.destination.itemsize
+    return Arrangement(
+        STITCH,
+        {},
+        source=origin,
+        destination=moves[0].destination,
+        item=row_bytes,
+        along=[Loop(1, row_bytes, row_bytes // old * new)],
+        across=rows[::-1],
+        strands=[Strand(0, row_bytes)],
+        memory=fillers,
+        words=list(chain(*stitches)),
     )
-    ends = origin, moves[0].destination
-    arranged = Arrangement(STITCH, {}, *ends, row_bytes, along, rows[::-1], strands=strands)
-    return arranged._replace(words=[*chain(*stitches)], memory=fillers)
 
 
 def stitch(k: Function, call: Value) -> None:
@@ -102,9 +121,8 @@ def stitch(k: Function, call: Value) -> None:
 
     for top in k.range(frame.first_row, frame.end_row, band):
         column = k.variable(0)
-        for line in k.range(
-            tuning.STITCH_AHEAD, tuning.STITCH_AHEAD + band * frame.move.item, LINE
-        ):
+        lead = tuning.STITCH_AHEAD
+        for line in k.range(lead, lead + band * frame.move.item, LINE):
             k.prefetch(frame.source(top) + line)
             k.prefetch(frame.destination(top) + line, write=True)
         for address in k.range(first, end, size_of(StitchRecord)):

@@ -14,14 +14,16 @@ from restride.native.runtime.frame import Frame
 LANE = 16
 """Interleaving within this many bytes is one cheap instruction on every target."""
 PLAIN = 1, 2, 4, 8, 16
+"""The sizes of items that fill their slots in a register."""
 
 
 def _offer_tiles(nest: Nest) -> Iterator[Arrangement]:
     nest = nest.widened
-    if nest.filled == nest.new_item or nest.item > LANE:
+    if nest.span == nest.new_item or nest.item > LANE:
         return
     source, destination, along, across, rest = nest.crossed
-    item, spacing = int(nest.item), across[0].source if across else 0
+    item = int(nest.item)
+    spacing = across[0].source if across else 0
     # Items that must be spread out or drawn together need an instruction that shuffles bytes.
     is_plain = item in PLAIN and spacing == item
     is_odd = spacing == (2 * item if item in PLAIN else item)
@@ -33,13 +35,8 @@ def _offer_tiles(nest: Nest) -> Iterator[Arrangement]:
     rows, columns = floor_power(length, widest), floor_power(height, widest)
     if columns == LINE and across[0].destination % tuning.SAME_SET == 0:
         columns //= 2
-    loads = 1 if is_plain else 3
-    if _is_narrow(item, rows, columns):
-        each = (loads + 0.5) * rows + (loads + columns.bit_length() - 1) * columns
-    else:
-        each = (loads + rows.bit_length() / 2) * rows + loads * columns
     tiles = ((length + rows - 1) // rows) * ((height + columns - 1) // columns)
-    cost = cost_of(tiles * ceil(each), length * height * item)
+    cost = cost_of(tiles * _instructions(item, rows, columns, is_plain), length * height * item)
     if min(rows, columns) * item >= LINE // 2:
         cost = smaller(cost, tuning.GOOD_ENOUGH)
     choices = {"item": item, "spacing": int(spacing), "along": rows, "across": columns}
@@ -49,6 +46,14 @@ def _offer_tiles(nest: Nest) -> Iterator[Arrangement]:
         skews=_can_skew(item, rows),
         cost=cost + nest.row_cost(along),
     )
+
+
+def _instructions(item: int, along: int, across: int, is_plain: bool) -> int:
+    """About how many one tile takes."""
+    access = 1 if is_plain else 3
+    if _is_narrow(item, along, across):
+        return ceil((access + 0.5) * along + (access + across.bit_length() - 1) * across)
+    return ceil((access + along.bit_length() / 2) * along + access * across)
 
 
 def _can_skew(item: int, along: int) -> bool:
@@ -67,7 +72,8 @@ def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, acros
     Each side is a power of two. In registers an item takes a slot whose size is one too.
     """
     frame = Frame(k, call)
-    streaming, skew = frame.call.streaming != 0, frame.move.skew
+    streaming = frame.call.streaming != 0
+    skew = frame.move.skew
     segment = k.minimum(frame.move.segment, frame.end_row - frame.first_row)
 
     columns = partial(k.cover, frame.count, along)
@@ -97,7 +103,9 @@ def tile(k: Function, call: Value, *, item: int, spacing: int, along: int, acros
 
     for first_row in k.range(frame.first_row, frame.end_row, segment):
         for row, column in corners():
-            top, offsets, place = first_row + row, frame.along_offsets.after(column), column * item
+            top = first_row + row
+            offsets = frame.along_offsets.after(column)
+            place = column * item
             for rows in transposed(k, frame.source(top), offsets, item, spacing, along, across):
                 store([(frame.destination(top + line) + place, value) for line, value in rows])
 
@@ -152,6 +160,7 @@ def _side_by_side(
 
 
 def _slot(item: int) -> int:
+    """The least power of two that holds so many bytes."""
     return 1 << (item - 1).bit_length()
 
 
