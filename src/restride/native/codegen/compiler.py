@@ -23,9 +23,9 @@ _addresses: dict[Hashable, int] = {}
 LISTENERS: set[Callable[..., None]] = set()
 """Each is told the arguments of every compilation."""
 
-
 _share: ContextVar[float | None] = ContextVar("restride_share", default=None)
 _forgone: defaultdict[Hashable, float] = defaultdict(float)
+"""For each function, the sum of the shares of the blocks that have asked for it."""
 
 
 class _NotWorthItError(Exception):
@@ -104,7 +104,8 @@ def _engine(target: Target) -> Any:
 
 
 def _load(generator: Generator, target: Target, choices: dict[str, Hashable]) -> int:
-    module, engine = optimised_module(generator, target, choices), _engine(target)
+    module = optimised_module(generator, target, choices)
+    engine = _engine(target)
     name = f"restride_{generator.__name__}_{len(_addresses)}"
     module.get_function(generator.__name__).name = name
     engine.add_module(module)

@@ -20,6 +20,11 @@ class Scalar(NamedTuple):
     size: int
     swapped: bool = False
 
+    @property
+    def form(self) -> tuple[object, int]:
+        """All but the byte order."""
+        return self.kind, self.size
+
 
 class Conversion(NamedTuple):
     source: Scalar
@@ -57,7 +62,7 @@ def conversion_between(
         rounds = new.kind in ("int", "uint")
         if not (_is_exact(old, between, target) and (rounds or _is_exact(between, new, target))):
             return None
-    elif old[:2] != new[:2] and not _is_exact(old, new, target):
+    elif old.form != new.form and not _is_exact(old, new, target):
         return None
     if saturates and isinstance(new.kind, float8.Float8):
         new = new._replace(kind=new.kind._replace(saturates=True))
@@ -65,7 +70,7 @@ def conversion_between(
 
 
 def _is_exact(old: Scalar, new: Scalar, target: Target) -> bool:
-    if ("float", 2) in (old[:2], new[:2]) and not target.converts_float16:
+    if ("float", 2) in (old.form, new.form) and not target.converts_float16:
         return False
     from_float = old.kind not in _INTEGERS
     if new.kind in ("int", "uint"):
@@ -106,13 +111,14 @@ def load_converted(
     if PACKED in conversion:
         return _pack(bits, old) if new == PACKED else _unpack(bits, new.size)
     if factors:
-        between, (scale, offset) = Scalar("float", working), factors
+        between = Scalar("float", working)
+        scale, offset = factors
         number = _cast(k, bits, old, between).view(scale.type).times(scale).plus(offset)
         if new.kind in ("int", "uint"):
             bits = _rounded(k, number, working, new)
         else:
             bits = _cast(k, number.view(vector(integer(working), count)), between, new)
-    elif old[:2] != new[:2]:
+    elif old.form != new.form:
         bits = _cast(k, bits, old, new)
     return _in_byte_order(bits, new)
 
@@ -130,13 +136,17 @@ def _pack(words: Value, loose: Scalar) -> Value:
         flags = words.view(vector(BYTE, words.lanes * 8)) != 0
         return flags.view(vector(BYTE, words.lanes))
     width = 8 // loose.size
-    fields = (words >> i * (8 - width) & (1 << width) - 1 << i * width for i in range(loose.size))
+    mask = (1 << width) - 1
+    fields = ((words >> (i * (8 - width))) & (mask << (i * width)) for i in range(loose.size))
     return reduce(or_, fields).convert("trunc", BYTE)
 
 
 def _unpack(packed: Value, count: int) -> Value:
-    words, width = packed.convert("zext", integer(count)), 8 // count
-    return reduce(or_, (words << i * (8 - width) & (1 << width) - 1 << 8 * i for i in range(count)))
+    words = packed.convert("zext", integer(count))
+    width = 8 // count
+    mask = (1 << width) - 1
+    fields = ((words << (i * (8 - width))) & (mask << (8 * i)) for i in range(count))
+    return reduce(or_, fields)
 
 
 def _cast(k: Function, bits: Value, old: Scalar, new: Scalar) -> Value:
@@ -158,9 +168,11 @@ def _cast(k: Function, bits: Value, old: Scalar, new: Scalar) -> Value:
 
 def _rounded(k: Function, number: Value, working: int, new: Scalar) -> Value:
     """To the nearest integer, or to the even one of two. It saturates, and a NaN gives 0."""
-    limits, kind = np.iinfo(f"{new.kind}{8 * new.size}"), number.type
+    limits = np.iinfo(f"{new.kind}{8 * new.size}")
+    kind = number.type
     if new.size == working:
-        lanes, sign = number.lanes, "si" if new.kind == "int" else "ui"
+        lanes = number.lanes
+        sign = "si" if new.kind == "int" else "ui"
         # Adding 2^52 drops the fraction, on every processor. Larger numbers have none.
         big = k.select(number.exceeds(0.0), k.constant(2.0**52, kind), k.constant(-(2.0**52), kind))
         nearest = number.plus(big).plus(big.times(-1.0))

@@ -37,35 +37,39 @@ FORMATS = {
 
 def widen(k: Function, codes: Value, form: Float8) -> Value:
     codes = codes.convert("zext", INT)
-    size = codes & 0x7F
-    normal = (size << _FRACTION - form.fraction) + (_BIAS - form.bias << _FRACTION)
-    count = size.convert("sitofp", FloatType()).view(size.type)
-    subnormal = k.select(size == 0, 0, count - (form.bias + form.fraction - 1 << _FRACTION))
-    bits = k.select(size < 1 << form.fraction, subnormal, normal)
+    magnitude = codes & 0x7F
+    normal = (magnitude << (_FRACTION - form.fraction)) + ((_BIAS - form.bias) << _FRACTION)
+    # A subnormal counts least steps, so convert that count and lower its exponent.
+    count = magnitude.convert("sitofp", FloatType()).view(magnitude.type)
+    lowering = (form.bias + form.fraction - 1) << _FRACTION
+    subnormal = k.select(magnitude == 0, 0, count - lowering)
+    bits = k.select(magnitude < (1 << form.fraction), subnormal, normal)
     if form.specials == "fnuz":
         bits = k.select(codes == 0x80, _NAN, bits)
     else:
-        bits = k.select(size >= form.overflow, _NAN, bits)
+        bits = k.select(magnitude >= form.overflow, _NAN, bits)
     if form.specials == "ieee":
-        bits = k.select(size == form.overflow, _INFINITY, bits)
-    return bits | (codes & 0x80) << 24
+        bits = k.select(magnitude == form.overflow, _INFINITY, bits)
+    return bits | ((codes & 0x80) << 24)
 
 
 def narrow(k: Function, bits: Value, form: Float8) -> Value:
     """Round to the nearest, and ties to even."""
-    size, sign = bits & 0x7FFFFFFF, bits >> 24 & 0x80
+    magnitude = bits & 0x7FFFFFFF
+    sign = (bits >> 24) & 0x80
     # A subnormal keeps the least exponent, and drops one more bit for each that it lacks.
-    exponent = k.minimum(size >> _FRACTION, _BIAS - form.bias + 1)
-    rebased = size - (exponent - 1 << _FRACTION)
-    dropped = k.minimum(-exponent + (_BIAS - form.bias + 1 + _FRACTION - form.fraction), 31)
-    under_half = k.constant(0x7FFFFFFF, size.type) >> -dropped + 32
-    code = rebased + under_half + (rebased >> dropped & 1) >> dropped
+    least_exponent = _BIAS - form.bias + 1
+    exponent = k.minimum(magnitude >> _FRACTION, least_exponent)
+    rebased = magnitude - ((exponent - 1) << _FRACTION)
+    dropped = k.minimum(-exponent + (least_exponent + _FRACTION - form.fraction), 31)
+    under_half = k.constant(0x7FFFFFFF, magnitude.type) >> (-dropped + 32)
+    code = (rebased + under_half + ((rebased >> dropped) & 1)) >> dropped
     code = k.minimum(code, form.overflow - form.saturates)
-    code = k.select(size > _INFINITY, form.overflow | _quiet_bit(form), code)
+    code = k.select(magnitude > _INFINITY, form.overflow | _quiet_bit(form), code)
     if form.specials == "fnuz":
         sign = k.select(code == 0, 0, sign)
     return (code | sign).convert("trunc", BYTE)
 
 
 def _quiet_bit(form: Float8) -> int:
-    return (form.specials == "ieee") << form.fraction - 1
+    return 1 << (form.fraction - 1) if form.specials == "ieee" else 0

@@ -14,7 +14,9 @@ from restride.native.codegen import compiler
 from restride.native.codegen.targets import target_for
 
 SLOTS, SLOT_BYTES = 512, 512
-_HEAD = 6
+_LENGTH, _CHECKSUM = 2, 4
+_HEAD = _LENGTH + _CHECKSUM
+"""A slot holds an entry's length and checksum, in so many bytes, and then the entry."""
 
 
 @cache
@@ -27,18 +29,20 @@ def learn_from_children() -> None:
             entry = pickle.dumps((generator, target is not None, choices))
             if _HEAD + len(entry) <= SLOT_BYTES:
                 start = crc32(entry) % SLOTS * SLOT_BYTES
-                head = len(entry).to_bytes(2) + crc32(entry).to_bytes(4)
+                head = len(entry).to_bytes(_LENGTH) + crc32(entry).to_bytes(_CHECKSUM)
                 board[start : start + _HEAD + len(entry)] = head + entry
 
     def compile_posted() -> None:
         for start in range(0, len(board), SLOT_BYTES):
-            if size := int.from_bytes(board[start : start + 2]):
-                slot, board[start : start + 2] = board[start : start + _HEAD + size], bytes(2)
-                if crc32(slot[_HEAD:]).to_bytes(4) == slot[2:_HEAD]:
-                    generator, has_target, choices = pickle.loads(slot[_HEAD:])
-                    compiler.compiled(
-                        generator, target_for("host") if has_target else None, **choices
-                    )
+            size = int.from_bytes(board[start : start + _LENGTH])
+            if not size:
+                continue
+            slot = board[start : start + _HEAD + size]
+            board[start : start + _LENGTH] = bytes(_LENGTH)
+            checksum, entry = slot[_LENGTH:_HEAD], slot[_HEAD:]
+            if crc32(entry).to_bytes(_CHECKSUM) == checksum:
+                generator, has_target, choices = pickle.loads(entry)
+                compiler.compiled(generator, target_for("host") if has_target else None, **choices)
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(

@@ -104,9 +104,8 @@ class Value:
         """The lanes at `indices` of this vector followed by `then`."""
         mask = _shuffle_mask(tuple(indices))
         second = self if then is None else then
-        return Value(
-            self.function, self.function.builder.shuffle_vector(self.raw, second.raw, mask)
-        )
+        picked = self.function.builder.shuffle_vector(self.raw, second.raw, mask)
+        return Value(self.function, picked)
 
 
 Number = Value | int
@@ -177,7 +176,8 @@ class Function:
     """One function under construction. It takes words and returns one, zero unless told."""
 
     def __init__(self, name: str, argument_count: int, target: Target) -> None:
-        self.target, self.optimises = target, True
+        self.target = target
+        self.optimises = True
         self.module = ir.Module(name)
         signature = ir.FunctionType(WORD, [WORD] * argument_count)
         self._function = ir.Function(self.module, signature, name)
@@ -264,7 +264,8 @@ class Function:
 
     def prefetch(self, address: Value, *, write: bool = False) -> None:
         """Start loading a line into the second-level cache. It never faults."""
-        hints = (self.constant(hint, INT) for hint in (int(write), 2, 1))
+        locality, is_data = 2, 1
+        hints = (self.constant(hint, INT) for hint in (int(write), locality, is_data))
         self.call("llvm.prefetch.p0", self.pointer(address), *hints, returns=VOID)
 
     def load_shared(self, address: Value) -> Value:
@@ -274,9 +275,8 @@ class Function:
     def atomic(self, operation: str, address: Value, operand: Number) -> Value:
         """Apply "add" or "xchg" to a shared word, and return what it held."""
         pointer = self.pointer(address).raw
-        return Value(
-            self, self.builder.atomic_rmw(operation, pointer, self.raw(operand), "seq_cst")
-        )
+        held = self.builder.atomic_rmw(operation, pointer, self.raw(operand), "seq_cst")
+        return Value(self, held)
 
     def replace_if(self, address: Value, expected: Number, new: Number) -> Value:
         """Compare and swap a shared word, and return whether it was swapped."""
@@ -320,10 +320,8 @@ class Function:
 
     def switch(self, value: Value, count: int) -> Iterator[int]:
         """Emit a case for each number below `count`, which are all that `value` can be."""
-        cases, after = (
-            [self._function.append_basic_block() for _ in range(count)],
-            self._function.append_basic_block(),
-        )
+        cases = [self._function.append_basic_block() for _ in range(count)]
+        after = self._function.append_basic_block()
         choice = self.builder.switch(value.raw, cases[0])
         for number, case in enumerate(cases):
             choice.add_case(number, case)

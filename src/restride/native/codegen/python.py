@@ -16,6 +16,7 @@ from restride.native.codegen.ir import INT, WORD, WORD_BYTES, Function, Number, 
 _HEADER = object.__basicsize__
 _METH_FASTCALL = 0x80
 _ELSIZE_WORD = 3
+"""Where a NumPy dtype keeps its item size, in words after the object's header."""
 
 
 def address_in(library: ctypes.CDLL, name: str) -> int:
@@ -71,11 +72,12 @@ class ArrayFields(NamedTuple):
 
 def array_fields(array: Value) -> ArrayFields:
     """Of a NumPy array. The buffer protocol would cost ten times as much for each operand."""
-    k, fields = array.function, Record(_ArrayFields, array + _HEADER)
+    k = array.function
+    fields = Record(_ArrayFields, array + _HEADER)
     rank = k.load(fields.address_of("nd"), INT).convert("sext", WORD)
     itemsize = Words(fields.descr + _HEADER)[_ELSIZE_WORD]
-    sizes = Words(fields.dimensions), Words(fields.strides)
-    return ArrayFields(fields.data, fields.descr, itemsize, rank, *sizes)
+    dims, strides = Words(fields.dimensions), Words(fields.strides)
+    return ArrayFields(fields.data, fields.descr, itemsize, rank, dims, strides)
 
 
 class Buffer:
@@ -155,7 +157,6 @@ def builtin(generator: Generator) -> Callable[..., Any]:
     fields = ctypes.addressof(name), compiled(generator), _METH_FASTCALL, 0
     definition = immortal((ctypes.c_size_t * len(fields))(*fields))
     signature = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
-    function: Callable[..., Any] = signature(("PyCFunction_NewEx", ctypes.pythonapi))(
-        definition, None, None
-    )
+    new_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+    function: Callable[..., Any] = new_function(definition, None, None)
     return function

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from restride.native.codegen.compiler import compiled, immortal
+from restride.native.codegen.compiler import Generator, compiled, immortal
 from restride.native.codegen.ir import WORD_BYTES, Function, Value
 from restride.native.codegen.python import c_call, capsule_pointer
 from restride.native.runtime.recycling import allocate, capacity, release
@@ -38,9 +38,8 @@ def in_our_memory(k: Function, _self: Value, arguments: Value, count: Value) -> 
     previous = k.call(set_handler, id(_handler()))
     with k.when(previous == 0):
         k.leave()
-    array = c_call(
-        k, "PyObject_Vectorcall", k.load(arguments), arguments + WORD_BYTES, count - 1, 0
-    )
+    function, rest = k.load(arguments), arguments + WORD_BYTES
+    array = c_call(k, "PyObject_Vectorcall", function, rest, count - 1, 0)
     c_call(k, "Py_DecRef", k.call(set_handler, previous))
     c_call(k, "Py_DecRef", previous)
     k.leave(array)
@@ -64,14 +63,10 @@ def _numpy_api() -> Any:
 
 def _handler() -> object:
     name_and_version = b"restride".ljust(127, b"\0") + b"\1"
-    functions = [
-        0,
-        compiled(allocate),
-        compiled(allocate_zeros),
-        compiled(reallocate),
-        compiled(release),
-    ]
-    handler = immortal(name_and_version + bytes((ctypes.c_size_t * 5)(*functions)))
+    context = 0
+    generators: list[Generator] = [allocate, allocate_zeros, reallocate, release]
+    fields = [context, *map(compiled, generators)]
+    handler = immortal(name_and_version + bytes((ctypes.c_size_t * len(fields))(*fields)))
     signature = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_char_p] * 3)
     new_capsule = signature(("PyCapsule_New", ctypes.pythonapi))
     return immortal(new_capsule(handler, immortal(b"mem_handler"), None))

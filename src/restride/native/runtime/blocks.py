@@ -15,7 +15,9 @@ from restride.native.records import BlockRecord, LoopRecord, MoveRecord, SideRec
 from restride.native.runtime.indices import Indices
 
 COUNT_BITS = 20
+"""A table's key is its first entry, followed by this many bits that count its entries."""
 MOTIF = 128
+"""The most offsets of inner loops that `tabulate` lists once and then repeats."""
 TABLE_LANES = 4
 """Tables are written this many entries at a time, so they need as many to spare."""
 SOURCE_FIELD, DESTINATION_FIELD = map(LoopRecord._fields.index, ("source", "destination"))
@@ -47,7 +49,8 @@ def place_block(k: Function, address: Value, operands: Value, number: Value) -> 
     def refresh(side: Record, begin: Value, count: Value, key: str, *tables: Value) -> Value:
         """Make the tables hold these entries, up to whole periods, whose number is returned."""
         first = begin % side.period
-        wanted, held = first << COUNT_BITS | count, getattr(block, key)
+        wanted = (first << COUNT_BITS) | count
+        held = getattr(block, key)
         with k.when((held >> COUNT_BITS != first) | (held < wanted)):
             setattr(block, key, wanted)
             loops = move.address + side.loops, side.loop_count
@@ -92,7 +95,8 @@ def tabulate(
         return Words(record)[field], Words(record)[field + OPERAND_FIELD]
 
     # Finding a position takes divisions, so short inner loops are listed once, as a motif.
-    motif, size = Words(k.stack((MOTIF + TABLE_LANES) * WORD_BYTES)), k.variable(1)
+    motif = Words(k.stack((MOTIF + TABLE_LANES) * WORD_BYTES))
+    size = k.variable(1)
     rest, left = k.variable(loops), k.variable(loop_count)
     motif[0] = 0
 
@@ -115,7 +119,8 @@ def tabulate(
     step, operand_step = steps(rest.value)
     times = k.select(operand_step == 0, k.minimum(count, 8 * TABLE_LANES) // size.value, 1)
     times = k.maximum(times, 1)
-    length, sweep = repeat_motif(times), size.value * Record(LoopRecord, rest.value).extent
+    length = repeat_motif(times)
+    sweep = size.value * Record(LoopRecord, rest.value).extent
 
     done, end = k.variable(0), k.variable(0)
     for _ in k.while_(lambda: done.value < count):

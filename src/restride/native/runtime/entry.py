@@ -38,33 +38,10 @@ def execute_objects(k: Function, _self: Value, arguments: Value, _count: Value) 
 def _execute(k: Function, arguments: Value, *, moves_objects: bool) -> None:
     k.compile_quickly()
     code, given, thread_count, launcher, bindings = (Words(arguments)[i] for i in range(5))
-    program, (items, count) = Record(ProgramRecord, words_of(code).address), tuple_items(given)
+    program = Record(ProgramRecord, words_of(code).address)
+    items, count = tuple_items(given)
     threads, launch = from_int(k, thread_count), from_int(k, launcher)
-    size = k.variable(WORD_BYTES)
-    for index in k.range(0, count):
-        size.value += WORD_BYTES
-        with k.when(has_type(items[index], bytearray)):
-            size.value += words_of(items[index])[0]
-    operands = Words(c_call(k, "malloc", size.value))
-    with k.when(operands.address == 0):
-        k.leave(c_call(k, "PyErr_NoMemory"))
-
-    operands[0] = 0
-    free = k.variable(operands.after(1).address)
-    for index in k.range(0, count):
-        item = items[index]
-        with k.either(has_type(item, bytearray)) as (many, one):
-            with many:
-                table = words_of(item)
-                c_call(k, "memcpy", free.value, table.after(1).address, table[0] - WORD_BYTES)
-                free.value += table[0] - WORD_BYTES
-            with one:
-                with k.either(has_type(item, int)) as (address, array):
-                    with address:
-                        k.store(from_int(k, item), free.value)
-                    with array:
-                        k.store(array_fields(item).data, free.value)
-                free.value += WORD_BYTES
+    operands = _operand_table(k, items, count)
 
     def count_references(step: int) -> None:
         for index in k.range(1, count) if moves_objects else ():
@@ -100,6 +77,36 @@ def _execute(k: Function, arguments: Value, *, moves_objects: bool) -> None:
             k.leave(c_call(k, "PyErr_NoMemory"))
     finish()
     return_none(k)
+
+
+def _operand_table(k: Function, items: Words, count: Value) -> Words:
+    """List a zero and then every operand's address, in memory that the caller must free."""
+    size = k.variable(WORD_BYTES)
+    for index in k.range(0, count):
+        size.value += WORD_BYTES
+        with k.when(has_type(items[index], bytearray)):
+            size.value += words_of(items[index])[0]
+    operands = Words(c_call(k, "malloc", size.value))
+    with k.when(operands.address == 0):
+        k.leave(c_call(k, "PyErr_NoMemory"))
+
+    operands[0] = 0
+    cursor = k.variable(operands.after(1).address)
+    for index in k.range(0, count):
+        item = items[index]
+        with k.either(has_type(item, bytearray)) as (many, one):
+            with many:
+                table = words_of(item)
+                c_call(k, "memcpy", cursor.value, table.after(1).address, table[0] - WORD_BYTES)
+                cursor.value += table[0] - WORD_BYTES
+            with one:
+                with k.either(has_type(item, int)) as (address, array):
+                    with address:
+                        k.store(from_int(k, item), cursor.value)
+                    with array:
+                        k.store(array_fields(item).data, cursor.value)
+                cursor.value += WORD_BYTES
+    return operands
 
 
 def _count_references(k: Function, array: Value, *, step: int) -> None:

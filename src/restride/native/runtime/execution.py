@@ -12,22 +12,24 @@ from restride.native.runtime import pages
 from restride.native.runtime.walk import walk
 
 MAX_LANES = 32
+_RECORD_LINES = 2
+"""The lines of an `ExecutionRecord`, which the lanes' counters follow."""
 
 
 def new_execution(k: Function, program: Value, operands: Value, threads: Value) -> Record:
     """Emit one on the stack. `operands` is a table of addresses whose first entry is zero."""
     limits = Record(ProgramRecord, program)
     wanted = k.select(threads > 1, threads * tuning.PARTITIONS_PER_THREAD, 1)
-    execution = Record(ExecutionRecord, k.stack((2 + MAX_LANES) * LINE))
-    execution.program, execution.operands, execution.lanes = (
-        program,
-        operands,
-        k.minimum(threads, MAX_LANES),
-    )
+    execution = Record(ExecutionRecord, k.stack((_RECORD_LINES + MAX_LANES) * LINE))
+    lanes = k.minimum(threads, MAX_LANES)
+    execution.program = program
+    execution.operands = operands
+    execution.lanes = lanes
     execution.partitions = k.maximum(
         k.minimum(wanted, limits.most_partitions), limits.fewest_partitions
     )
-    execution.float_mode, execution.scratch_bytes, execution.nbytes = k.float_mode(), 0, 0
+    execution.float_mode = k.float_mode()
+    execution.scratch_bytes = execution.nbytes = 0
     execution.fresh = execution.bindings = 0
     cursor = k.variable(program + limits.moves)
     for _ in k.while_(lambda: cursor.value < program + limits.size):
@@ -47,7 +49,8 @@ def prepare_result(k: Function, execution: Record, start: Value) -> None:
 
 
 def open_round(k: Function, execution: Record, first: Number, stop: Value) -> None:
-    execution.first, execution.stop, execution.arrivals, execution.finished = first, stop, 0, 0
+    execution.first, execution.stop = first, stop
+    execution.arrivals = execution.finished = 0
     for lane in k.range(0, execution.lanes):
         k.store(0, _counter(execution, lane))
 
@@ -59,7 +62,8 @@ def work(k: Function, address: Value) -> None:
     memory = c_call(k, "malloc", execution.scratch_bytes + LINE)
     with k.when(memory == 0):
         k.leave()
-    scratch, own_mode = (memory + LINE) & -LINE, k.float_mode()
+    scratch = (memory + LINE) & -LINE
+    own_mode = k.float_mode()
     k.set_float_mode(execution.float_mode)
 
     program, partitions = Record(ProgramRecord, execution.program), execution.partitions
@@ -68,10 +72,11 @@ def work(k: Function, address: Value) -> None:
         share = program.nbytes // execution.lanes
         pages.fault_in(k, execution.fresh + arrival * share, share)
     in_turn = program.in_turn != 0
-    # Each move takes up a stretch of a line, which the partitions cut evenly. Unless the moves go
-    # in turn, each takes the whole line, so those that interleave in memory meet in the cache.
+    # Each move takes up a stretch of one length, which the partitions cut evenly. Unless the moves
+    # go in turn, each takes all of it, so those that interleave in memory meet in the cache.
     length = k.select(in_turn, execution.nbytes, partitions)
     cursor, position = k.variable(first_move), k.variable(0)
+    # The last move that was reached, from which a later partition can resume its search.
     passed, passed_position = k.variable(first_move), k.variable(0)
     for claimed in _claims(k, execution, arrival):
         low, high = ((claimed + i) * length // partitions for i in (0, 1))
@@ -81,7 +86,8 @@ def work(k: Function, address: Value) -> None:
         for _ in k.while_(lambda: (cursor.value < end) & (position.value < high)):  # noqa: B023
             move = Record(MoveRecord, cursor.value)
             passed.value, passed_position.value = cursor.value, position.value
-            stretch, blocks = k.select(in_turn, move.nbytes, partitions), move.block_count
+            stretch = k.select(in_turn, move.nbytes, partitions)
+            blocks = move.block_count
             inside = (
                 k.minimum(k.maximum(edge - position.value, 0), stretch) for edge in (low, high)
             )
@@ -118,4 +124,4 @@ def _claims_in_lane(k: Function, counter: Value, begin: Value, end: Value) -> It
 
 
 def _counter(execution: Record, lane: Value) -> Value:
-    return execution.address + (lane + 2) * LINE
+    return execution.address + (lane + _RECORD_LINES) * LINE

@@ -17,27 +17,25 @@ class Factors:
     def __init__(
         self, k: Function, bindings: Value, destination: Value, conversion: Conversion, lanes: int
     ) -> None:
-        record, size, item = (
-            Record(BindingsRecord, bindings),
-            conversion.working,
-            conversion.destination.size,
-        )
+        record = Record(BindingsRecord, bindings)
+        size = conversion.working
+        item = conversion.destination.size
         position = k.variable(destination - record.origin)
-        for stride in k.range(
-            bindings + size_of(BindingsRecord), bindings + record.size, WORD_BYTES
-        ):
+        strides = bindings + size_of(BindingsRecord)
+        for stride in k.range(strides, bindings + record.size, WORD_BYTES):
             position.value %= k.load(stride)
         run, period = record.run, record.period
         runs = position.value // run
-        entry, varies = runs % period, run == item
+        entry = runs % period
+        varies = run == item
         self.reach = k.select(
             varies, (record.limit - entry) * item, (runs + 1) * run - position.value
         )
-
         self.is_short = ~varies & (run < tuning.SHORT_RUN)
 
         self._k, self._lanes, self._element = k, lanes, FLOATS[size]
-        self._step, self._period = k.select(varies, size, 0), k.select(varies, period * size, 0)
+        self._step = k.select(varies, size, 0)
+        self._period = k.select(varies, period * size, 0)
         self._place = k.variable(entry * self._step)
         self._tables = []
         for name in "scales", "offsets":
@@ -48,7 +46,8 @@ class Factors:
             self._tables.append(k.select(varies, table, copies))
 
     def load(self, count: int, skipped: Number = 0) -> tuple[Value, Value]:
-        place, kind = self._place.value + self._step * skipped, vector(self._element, count)
+        place = self._place.value + self._step * skipped
+        kind = vector(self._element, count)
         scales, offsets = [self._k.load(table + place, kind) for table in self._tables]
         return scales, offsets
 
@@ -67,7 +66,8 @@ class ItemFactors:
         stay = (record.axis_bytes == 0) | (
             is_periodic & (step % k.maximum(record.axis_bytes, 1) == 0)
         )
-        self._step, self._expected = k.select(stay, step, 0), k.variable(0)
+        self._step = k.select(stay, step, 0)
+        self._expected = k.variable(0)
         zero = k.constant(0.0, vector(FLOATS[conversion.working], 1))
         self._scale, self._offset = k.variable(zero), k.variable(zero)
 

@@ -37,9 +37,11 @@ class Indices:
 def checked_indices(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
     """checked_indices(addresses, count, length): the first address, or 0 if an index is no good."""
     table, count, length = (Words(arguments)[i] for i in range(3))
-    indices, count, length = Words(words_of(table)[1]), from_int(k, count), from_int(k, length)
+    indices = Words(words_of(table)[1])
+    count, length = from_int(k, count), from_int(k, length)
     lanes = vector(WORD, LANES)
-    whole, wrong = count & -LANES, k.variable(k.constant(0, lanes))
+    whole = count & -LANES
+    wrong = k.variable(k.constant(0, lanes))
 
     def misses(index: Value, size: Value) -> Value:
         """Its sign bit is set unless `-size <= index < size`."""
@@ -57,7 +59,8 @@ def checked_indices(k: Function, _self: Value, arguments: Value, _count: Value) 
 
 def total_count(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
     """total_count(counts): their sum, or -1 if one is negative or it might overflow."""
-    counts, total, bits = array_fields(Words(arguments)[0]), k.variable(0), k.variable(0)
+    counts = array_fields(Words(arguments)[0])
+    total, bits = k.variable(0), k.variable(0)
     values, length = Words(counts.data), counts.dims[0]
     for position in k.range(0, length):
         total.value += values[position]
@@ -68,7 +71,8 @@ def total_count(k: Function, _self: Value, arguments: Value, _count: Value) -> N
 def list_repeats(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
     """list_repeats(counts, indices). Whole vectors spare it a branch for each short count."""
     counts, indices = (array_fields(Words(arguments)[i]) for i in range(2))
-    values, listed, place = Words(counts.data), Words(indices.data), k.variable(0)
+    values, listed = Words(counts.data), Words(indices.data)
+    place = k.variable(0)
     total = indices.dims[0] - LANES
     for position in k.range(0, counts.dims[0]):
         count, copies = values[position], k.splat(position, LANES)

@@ -56,7 +56,8 @@ def launch(k: Function, function: Value, argument: Value, threads: Value, _flags
     k.compile_quickly()
     task = Record(TaskRecord, k.stack(size_of(TaskRecord)))
     task.function, task.argument, task.helpers = function, argument, 0
-    task.threads, task.serve = k.minimum(threads, MAX_WORKERS + 1), compiled(serve)
+    task.threads = k.minimum(threads, MAX_WORKERS + 1)
+    task.serve = compiled(serve)
     with k.when(task.threads > 1), k.when(_worker(task.threads - 1).alarm == 0):
         _make_alarms(k, task)
     k.call(compiled(share), task.address, 0)

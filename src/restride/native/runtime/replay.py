@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from restride.moves.symbols import Opcode
+from restride.moves.symbols import GUARDS, Opcode
 from restride.native.codegen.compiler import compiled
 from restride.native.codegen.ir import (
     WORD,
@@ -30,6 +30,9 @@ REGISTERS, REGISTER_BYTES = 4096, 16
 """A register is wide enough for an address, which holds an operand's number above 64 bits."""
 REGISTER = integer(REGISTER_BYTES)
 MISSING, FAILED = 0, -1
+"""No template fits the call, or there was no memory for its program."""
+_FIRST_CAPACITY = 960
+"""The bytes that a program has before its buffer must grow."""
 
 
 def replay(k: Function, entry: Value, code: Value, tables: Value, registers: Value) -> None:
@@ -37,7 +40,9 @@ def replay(k: Function, entry: Value, code: Value, tables: Value, registers: Val
 
     `tables` points to the addresses of the inputs, spaced like registers.
     """
-    buffer, place, appended = Buffer(code), k.variable(entry), k.variable(0)
+    buffer = Buffer(code)
+    place = k.variable(entry)
+    appended = k.variable(0)
     k.store(k.constant(0, REGISTER), registers)
     for _ in k.while_(lambda: place.value != 0):
         step = Record(InstructionRecord, place.value)
@@ -54,13 +59,11 @@ def replay(k: Function, entry: Value, code: Value, tables: Value, registers: Val
                 word = Words(k.load(tables + step.left))[step.constant]
                 k.store(word.convert("sext", REGISTER), registers + step.target)
             else:
-                left, right = (
-                    k.load(registers + side, REGISTER) for side in (step.left, step.right)
-                )
-                result = _result(
-                    k, opcode, left, right + k.load(step.address_of("constant"), REGISTER)
-                )
-                if opcode < Opcode.LOAD:
+                offsets = step.left, step.right
+                left, right = (k.load(registers + offset, REGISTER) for offset in offsets)
+                right += k.load(step.address_of("constant"), REGISTER)
+                result = _result(k, opcode, left, right)
+                if opcode not in GUARDS:
                     k.store(result, registers + step.target)
                 else:
                     with k.when(~result):
@@ -73,9 +76,8 @@ def _result(k: Function, opcode: Opcode, left: Value, right: Value) -> Value:
         """Python's, of words. The divisor is positive."""
         dividend, divisor = left.convert("trunc", WORD), right.convert("trunc", WORD)
         truncated = dividend.signed_quotient(divisor)
-        return k.select(truncated * divisor > dividend, truncated - 1, truncated).convert(
-            "sext", REGISTER
-        )
+        floored = k.select(truncated * divisor > dividend, truncated - 1, truncated)
+        return floored.convert("sext", REGISTER)
 
     results: dict[Opcode, Callable[[], Value]] = {
         Opcode.ADD: lambda: left + right,
@@ -122,7 +124,7 @@ def bind(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
     """bind(entry, table, table, table): (leaf, code, nbytes, extras), or None if none fits."""
     k.compile_quickly()
     entry, *tables = (Words(arguments)[i] for i in range(4))
-    code = new_buffer(k, 960, k.leave).owner
+    code = new_buffer(k, _FIRST_CAPACITY, k.leave).owner
     registers = _registers(k)
     inputs = [words_of(table).address for table in tables]
     last = Record(InstructionRecord, _replayed(k, from_int(k, entry), code, inputs, registers))
@@ -147,8 +149,12 @@ def bind_groups(k: Function, _self: Value, arguments: Value, _count: Value) -> N
     its first words.
     """
     k.compile_quickly()
-    entry, code, table = from_int(k, Words(arguments)[0]), Words(arguments)[1], Words(arguments)[2]
-    layouts, registers, last = words_of(table), _registers(k), k.variable(1)
+    given = Words(arguments)
+    entry = from_int(k, given[0])
+    code = given[1]
+    layouts = words_of(given[2])
+    registers = _registers(k)
+    last = k.variable(1)  # Neither `MISSING` nor `FAILED`, so that the loop starts.
 
     def context() -> Words:
         return Words(words_of(code).address + size_of(ProgramRecord))

@@ -65,7 +65,8 @@ def queue_sources(k: Function, spans: Value, address: Value) -> None:
     move = Record(MoveRecord, block.move)
     first = spans + size_of(QueueRecord)
     tail, last_start, last_end = k.variable(first), k.variable(0), k.variable(0)
-    total, item = k.variable(0), move.item
+    total = k.variable(0)
+    item = move.item
 
     def push(start: Value, step: Value, count: Value) -> None:
         travel = (count - 1) * step
@@ -86,7 +87,9 @@ def queue_sources(k: Function, spans: Value, address: Value) -> None:
         for row in k.range(0, block.across_count):
             push(source + source_rows[row] + start, step, block.along_count)
     with k.when(move.strand_count == 0):
-        offsets, step, along = Words(block.along_offsets), move.across_step, sides(move)[0]
+        offsets = Words(block.along_offsets)
+        step = move.across_step
+        along, _ = sides(move)
         for row in k.range(0, block.across_count, segment):
             for start, count in _spans(k, along, block.along_begin, 0, block.along_count):
                 length = ((count - 1) // along.span_step + 1) * segment

@@ -73,8 +73,11 @@ def read_operands(k: Function, arrays: Value, fields: Reading) -> None:
     owners[0].value, addresses.words[0] = addresses.owner, (1 + count) * WORD_BYTES
     layouts = new_buffer(k, 256, give_up)
     owners[1].value = layouts.owner
-    dtypes, known = Words(k.stack(MOST_DTYPES * WORD_BYTES)), k.variable(0)
-    number, groups, last = k.variable(0), k.variable(0), k.variable(0)
+    dtypes = Words(k.stack(MOST_DTYPES * WORD_BYTES))
+    known = k.variable(0)  # How many dtypes are listed.
+    number = k.variable(0)  # The place of this array's among them.
+    groups = k.variable(0)
+    last = k.variable(0)  # Where the latest group lies in the layouts, or zero.
 
     def differs(dtype: Value) -> Value:
         outcome = k.variable(dtypes[number.value] != dtype)
@@ -90,7 +93,8 @@ def read_operands(k: Function, arrays: Value, fields: Reading) -> None:
         with k.when(known.value == MOST_DTYPES):
             give_up()
         # The array's own dtype ends the search, in the place that it takes if it is new.
-        dtypes[known.value], number.value = array.dtype, k.constant(0)
+        dtypes[known.value] = array.dtype
+        number.value = 0
         for _ in k.while_(lambda: differs(array.dtype)):  # noqa: B023
             number.value += 1
         known.value = k.maximum(known.value, number.value + 1)
@@ -158,7 +162,8 @@ def summarise(k: Function, _self: Value, arguments: Value, _count: Value) -> Non
         items, is_dense = k.variable(1), k.variable(group.rank >= 0)
         for step in k.range(0, group.rank):
             axis = group.rank - 1 - step
-            size, place = group.dims[axis], axes.after(3 * axis)
+            size = group.dims[axis]
+            place = axes.after(3 * axis)  # The axis' least, greatest and total size.
             is_dense.value &= (size == 1) | (group.stride(axis) == items.value * group.itemsize)
             items.value *= size
             with k.when(summary.rank >= 0):
@@ -183,16 +188,19 @@ def append_starts(k: Function, _self: Value, arguments: Value, _count: Value) ->
     A row is what lies from `axis` inwards. One more entry ends the last.
     """
     code, table, axis = (Words(arguments)[i] for i in range(3))
-    buffer, first_axis, total = Buffer(code), from_int(k, axis), k.variable(0)
+    buffer = Buffer(code)
+    first_axis = from_int(k, axis)
+    total = k.variable(0)
     size = buffer.words[0]
     buffer.grow(WORD_BYTES, k.leave)[0] = 0
     for group in _groups(k, table):
-        row, ends = k.variable(group.itemsize), buffer.grow(group.repeat * WORD_BYTES, k.leave)
+        row = k.variable(group.itemsize)
+        ends = buffer.grow(group.repeat * WORD_BYTES, k.leave)
         for inner in k.range(first_axis, group.rank):
             row.value *= group.dims[inner]
         for member in k.range(0, group.repeat):
             ends[member] = total.value = total.value + row.value
-    buffer.words[0] = size
+    buffer.words[0] = size  # The table is no move, so the program must not count it.
     return_none(k)
 
 

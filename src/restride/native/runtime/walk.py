@@ -16,6 +16,7 @@ EVERYTHING = 1 << 62
 
 
 def scratch_bytes(move: MoveRecord) -> int:
+    """All that `walk` takes. Its tables are three for each of two blocks, and the staged rows."""
     pairs = 2 * (move.queue_bytes + move.staging_bytes)
     return 7 * move.table_bytes + pairs + move.prefetch_bytes + move.kernel_bytes
 
@@ -40,7 +41,8 @@ def walk(
     def new_block() -> Value:
         block = Record(BlockRecord, k.stack(size_of(BlockRecord)))
         block.move, block.operands = address, Words(operands).after(move.source_operand).address
-        block.bindings, block.along_key, block.across_key = bindings, -1, -1
+        block.bindings = bindings
+        block.along_key = block.across_key = -1
         for table in "along_offsets", "source_rows", "destination_rows":
             setattr(block, table, take(move.table_bytes))
         return block.address
@@ -48,7 +50,8 @@ def walk(
     staging, spare_staging = (k.variable(take(move.staging_bytes)) for _ in range(2))
     filling, draining = (k.variable(take(move.queue_bytes)) for _ in range(2))
     current, following = (k.variable(new_block()) for _ in range(2))
-    ahead, staging_rows = take(move.prefetch_bytes), Words(take(move.table_bytes))
+    ahead = take(move.prefetch_bytes)
+    staging_rows = Words(take(move.table_bytes))
     kernel, drain = move.kernel, move.drain
     clear(draining.value)
     with k.when(move.pitch > 0):
@@ -71,11 +74,10 @@ def walk(
         call.across_begin, call.across_end = top, end
         with k.when(staged):
             in_place = block.source + block.along_begin * move.item
-            origin = (
-                k.select(kernel == 0, in_place, base),
-                k.select(kernel == 0, block.source_rows, rows),
-            )
-            k.call(compiled(queue_rows), filling.value, block.address, row, end, *origin)
+            # Without a kernel, the drain reads the source itself.
+            origin = k.select(kernel == 0, in_place, base)
+            offsets = k.select(kernel == 0, block.source_rows, rows)
+            k.call(compiled(queue_rows), filling.value, block.address, row, end, origin, offsets)
 
         for column in k.range(0, block.along_count, move.piece):
             prefetch_some(k, ahead, prefetch_quota)
@@ -94,7 +96,8 @@ def walk(
 
     k.call(compiled(place_block), current.value, operands, first)
     for number in k.range(first, stop):
-        block, quota = Record(BlockRecord, current.value), k.variable(0)
+        block = Record(BlockRecord, current.value)
+        quota = k.variable(0)
         clear(ahead)
         with k.when(number + 1 < stop):
             k.call(compiled(place_block), following.value, operands, number + 1)
