@@ -19,6 +19,7 @@ from restride.extension import (
     MoveAxis,
     Namespace,
     Options,
+    Plan,
     Request,
     Scaling,
     SwapAxes,
@@ -41,8 +42,10 @@ from restride_torch.private import TRACER_TYPES, is_transforming, is_watched, st
 
 
 class TorchAdapter(TensorMemory):
-    quick_transpose, quick_join = staticmethod(shortcuts.transpose), staticmethod(shortcuts.join)
-    quick_take, quick_select = staticmethod(shortcuts.take), staticmethod(shortcuts.select)
+    quick_transpose = staticmethod(shortcuts.transpose)
+    quick_join = staticmethod(shortcuts.join)
+    quick_take = staticmethod(shortcuts.take)
+    quick_select = staticmethod(shortcuts.select)
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         x, out = arrays[0], options.out
@@ -54,40 +57,29 @@ class TorchAdapter(TensorMemory):
             if not x.ndim and isinstance(request, SwapAxes | MoveAxis):
                 request.permutation(1)  # torch lets a scalar have the axes 0 and -1.
                 request = Copy()
-            quick = (
-                self.quick_transpose(x, request.permutation(x.ndim))
-                if options is DEFAULTS
-                else None
-            )
-            if quick is not None:
-                return (quick,)
+            if options is DEFAULTS:
+                quick = self.quick_transpose(x, request.permutation(x.ndim))
+                if quick is not None:
+                    return (quick,)
 
         is_direct = not (is_transforming() or is_watched())
         if out is not None:
             outputs.check_writable(out, arrays)
-            if not (
-                is_direct
-                and outputs.are_plain(out)
-                and move(self, request, arrays, options) is not None
-            ):
+            can_move = is_direct and outputs.are_plain(out)
+            if not can_move or move(self, request, arrays, options) is None:
                 outputs.copy_into(out, self.apply(request, arrays, options._replace(out=None)))
             return out
         if is_direct and not needs_gradients(arrays):
             results: Arrays | None = move(self, request, arrays, options)
             if results is not None:
                 return results
-        elif (
-            is_direct
-            and has_adjoint(request, arrays, options)
-            and (moved := move(self, request, arrays, options)) is not None
-        ):
-            return recorded(lambda: moved, request, arrays, options)
+        elif is_direct and has_adjoint(request, arrays, options):
+            moved = move(self, request, arrays, options)
+            if moved is not None:
+                return recorded(lambda: moved, request, arrays, options)
+
         plan = self.plan(request, arrays, options)
-        if (
-            options.order == "C"
-            and plan.outputs[0].repeat
-            and _suits_operators(plan.has(encodings.Encoding), arrays)
-        ):
+        if options.order == "C" and plan.outputs[0].repeat and _suits_operators(plan, arrays):
             return ops.run(request, plan, arrays)
         return operations.run(plan, arrays, options.order)
 
@@ -96,12 +88,10 @@ class TorchAdapter(TensorMemory):
     ) -> Arrays:
         if type(request) is Concat and 1 in map(Tensor.dim, arrays):
             request, arrays = _with_joinable_empties(request, arrays)
-        results: Arrays | None = self._on_kernels(
-            request, arrays, options, scaling, rehearses=False
-        )
-        return (
-            super().apply_scaled(request, arrays, options, scaling) if results is None else results
-        )
+        results: Arrays | None = self._on_kernels(request, arrays, options, scaling)
+        if results is None:
+            return super().apply_scaled(request, arrays, options, scaling)
+        return results
 
     def rehearse(
         self, request: Request, arrays: Arrays, options: Options, scaling: Scaling | None
@@ -116,16 +106,17 @@ class TorchAdapter(TensorMemory):
         arrays: Arrays,
         options: Options,
         scaling: Scaling | None,
-        rehearses: bool,
+        rehearses: bool = False,
     ) -> Any:
-        factors, out = tuple([x for x in scaling or () if isinstance(x, Tensor)]), options.out
+        factors = tuple([x for x in scaling or () if isinstance(x, Tensor)])
+        out = options.out
         if out is not None:
             outputs.check_writable(out, arrays + factors)
         is_seen = is_transforming() or is_watched() or needs_gradients(arrays + factors)
         if is_seen or not (arrays[0].is_cpu and outputs.are_plain(out or ())):
             return None
         plain = Scaling(*map(_factor_values, scaling)) if scaling and factors else scaling
-        return move(self, request, arrays, options, False, plain, rehearses)
+        return move(self, request, arrays, options, plain, rehearses=rehearses)
 
     def checked_memory(self, out: Array) -> Any:
         outputs.check_writable((out,), ())
@@ -182,7 +173,8 @@ def _factor_values(factor: Any) -> Any:
     return factor.tolist() if is_short or not is_plain(factor) else as_array(factor)
 
 
-def _suits_operators(encodes: bool, tensors: Sequence[Tensor]) -> bool:
+def _suits_operators(plan: Plan, tensors: Sequence[Tensor]) -> bool:
+    """Whether a tracer or a mode should see our operators, rather than torch's own."""
     if is_transforming() or not (is_watched() or type(tensors[0]) in TRACER_TYPES):
         return False
     if not all(type(x) in (*PLAIN_TYPES, *TRACER_TYPES) and x.is_cpu for x in tensors):
@@ -190,7 +182,7 @@ def _suits_operators(encodes: bool, tensors: Sequence[Tensor]) -> bool:
     # A compiler does better to fuse a tiny move with its neighbours.
     items = sum(x.numel() for x in tensors)
     is_tiny = isinstance(items, int) and items <= tuning.TINY_ITEMS
-    return not is_tiny or encodes or current_settings().engine == "native"
+    return not is_tiny or plan.has(encodings.Encoding) or current_settings().engine == "native"
 
 
 def _with_joinable_empties(request: Concat, tensors: Tensors) -> tuple[Concat, Tensors]:

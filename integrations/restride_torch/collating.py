@@ -78,7 +78,7 @@ def _collated(samples: tuple[Any, ...], options: dict[str, Any]) -> Any:
     def is_leaf(node: Any) -> bool:
         # A sample that is itself a list of lists has them as its fields.
         is_array = pads and _is_numbers(node) and (node is not samples[0] or np.ndim(node[:1]) < 2)
-        return is_array or _is_own_dict(node) or private.has_collator(node)
+        return is_array or _is_custom_dict(node) or private.has_collator(node)
 
     try:
         found, structure = trees.columns(samples, is_leaf)
@@ -86,9 +86,9 @@ def _collated(samples: tuple[Any, ...], options: dict[str, Any]) -> Any:
         if options:
             raise
         return default_collate(list(samples))  # It takes only the keys of the first.
-    pairs = list(zip(found, trees.for_each_leaf(structure, **options), strict=True))
-    results = trees.map_leaves(lambda pair: _field(*pair), pairs, structure)
-    paths = structure.accessors() if any([isinstance(x[0], str | bytes) for x in found]) else ()
+    results = trees.map_leaves(_field, structure, found, trees.for_each_leaf(structure, **options))
+    has_text = any([isinstance(column[0], str | bytes) for column in found])
+    paths = structure.accessors() if has_text else ()
     for number, (path, column) in enumerate(zip(paths, found, strict=False)):
         # torch leaves text as it finds it, which in a sequence is a tuple.
         if isinstance(column[0], str | bytes) and path:
@@ -96,28 +96,29 @@ def _collated(samples: tuple[Any, ...], options: dict[str, Any]) -> Any:
     return structure.traverse(results, lambda node: list(node) if type(node) is tuple else node)
 
 
-def _is_numbers(node: Any, kinds: tuple[type, ...] = (list,)) -> bool:
-    """A list of numbers, or of lists or tuples of them."""
-    if type(node) not in kinds:
+def _is_numbers(node: Any, classes: tuple[type, ...] = (list,)) -> bool:
+    """A list of numbers, or of lists or tuples of them. Only its ends are looked at."""
+    if type(node) not in classes:
         return False
     ends = node[:1] + node[-1:]
-    return all([isinstance(x, _NUMBERS) for x in ends]) or all(
-        [_is_numbers(x, (list, tuple)) for x in ends]
-    )
+    if all([isinstance(x, _NUMBERS) for x in ends]):
+        return True
+    return all([_is_numbers(x, (list, tuple)) for x in ends])
 
 
-def _is_own_dict(node: Any) -> bool:
+def _is_custom_dict(node: Any) -> bool:
     return isinstance(node, dict | UserDict) and type(node) is not dict
 
 
 def _field(column: tuple[Any, ...], options: dict[str, Any]) -> Any:
     first = column[0]
-    if _is_own_dict(first) and not private.has_collator(first):
+    if _is_custom_dict(first) and not private.has_collator(first):
         batch = copy.copy(first)  # As in `default_collate`, it keeps its attributes.
         for key, value in _collated(tuple(map(dict, column)), options).items():
             batch[key] = value
         return batch
-    if "pad" in options and type(first) is list:
+    pads_lists = "pad" in options and type(first) is list
+    if pads_lists:
         column = _with_one_rank(column)
         is_numeric = all([_is_numbers(x) for x in column if type(x) is list])
     elif isinstance(first, Tensor | np.ndarray | np.generic):
@@ -134,18 +135,17 @@ def _field(column: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if is_array and not private.has_own_collator(first) and _suits_kernels(column):
         with suppress(TypeError, ValueError):  # torch has the last word, and words the error.
             return _stacked(column)
-    if not is_numeric and "pad" in options and type(first) is list:
+    if pads_lists and not is_numeric:
         return list(column)
     return default_collate(list(column))
 
 
 def _with_one_rank(lists: tuple[Any, ...]) -> tuple[Any, ...]:
     """An empty list does not say what it would have held, such as boxes of four numbers."""
-    if (
-        all(map(len, lists))
-        or not (model := next((x[:1] for x in lists if len(x)), None))
-        or not _is_numbers(model)
-    ):
+    if all(map(len, lists)):
+        return lists
+    model = next((x[:1] for x in lists if len(x)), None)
+    if not model or not _is_numbers(model):
         return lists
     return tuple([x if len(x) else np.asarray(model)[:0] for x in lists])
 
@@ -172,7 +172,8 @@ def _stacked(
     pad_side: Any = "right",
     memory_format: Any = torch.contiguous_format,
 ) -> Tensor:
-    first, axes = column[0], major_to_minor(memory_format)
+    first = column[0]
+    axes = major_to_minor(memory_format)
     rank = np.ndim(first)
     order: Any = StoredAs(axes) if len(axes) == rank + 1 else "C"
     # A label has no axis to pad, though one `pad_to` may be given for all fields.
@@ -200,12 +201,14 @@ def _promoted(column: tuple[Any, ...]) -> torch.dtype | None:
     """As torch would promote the arrays, had it read them. It has only one byte order."""
     if not any([isinstance(x, np.ndarray) for x in column]):
         return None
-    kinds = {np.asarray(x).dtype for x in column if type(x) is not list or x}
-    own = [dtypes.torch_dtype(kind.newbyteorder("=")) for kind in kinds]
+    distinct = {np.asarray(x).dtype for x in column if type(x) is not list or x}
+    own = [dtypes.torch_dtype(dtype.newbyteorder("=")) for dtype in distinct]
     return dtypes.result_dtype(own, None)
 
 
 class _Sharing(TorchAdapter):
+    """Its results are in shared memory, so that a worker hands them over without a copy."""
+
     expects_repeats = True
 
     def empty(
@@ -228,7 +231,8 @@ class _IntoTensors(NumPyAdapter):
         return owner_of(result).data_ptr()  # type: ignore[no-any-return]
 
 
-_SHARING, _INTO_TENSORS = _Sharing(), _IntoTensors(ADAPTER.host)
+_SHARING = _Sharing()
+_INTO_TENSORS = _IntoTensors(ADAPTER.host)
 
 
 def _for_batches() -> TorchAdapter:

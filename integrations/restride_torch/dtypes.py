@@ -12,7 +12,7 @@ from restride.extension import DType, as_dtype
 
 QUANTISED = frozenset({torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4})
 NOT_FOR_TORCH = QUANTISED | {torch.bool}
-"""The first are refused, and torch would turn each byte of the last into 0 or 1."""
+"""Never left to torch: we refuse quantised tensors, and it would turn a bool's byte into 0 or 1."""
 
 
 @cache

@@ -17,8 +17,11 @@ from restride_torch.private import DLPACK
 
 _TENSOR_FROM_OBJECT = 5
 """The word of DLPack's exchange table that holds the function which describes a tensor."""
-_CPU, _COMPLEX = 1, 5
-_FLAGS_FIELD, _PF_FORKNOEXEC = 6, 0x40
+_DL_CPU = 1
+_DL_COMPLEX = 5
+_FLAGS_FIELD = 6
+"""Where /proc/self/stat has the process's flags, counted from the field after its name."""
+_PF_FORKNOEXEC = 0x40
 
 
 class _DLTensor(NamedTuple):
@@ -43,13 +46,15 @@ def _fields(k: Function, tensor: Value, give_up: Callable[[], None]) -> ir.Array
             give_up()
 
     def method(owner: Value, name: str) -> Value:
-        k.store(owner, arguments := k.stack(ir.WORD_BYTES))
+        arguments = k.stack(ir.WORD_BYTES)
+        k.store(owner, arguments)
         result = c_call(k, "PyObject_VectorcallMethod", _interned(name), arguments, 1, 0)
         unless(result != 0)
         return result
 
     def number(owner: Value, name: str) -> Value:
-        value = ir.from_int(k, result := method(owner, name))
+        result = method(owner, name)
+        value = ir.from_int(k, result)
         c_call(k, "Py_DecRef", result)
         return value
 
@@ -57,27 +62,26 @@ def _fields(k: Function, tensor: Value, give_up: Callable[[], None]) -> ir.Array
     described = Record(_DLTensor, k.stack(ir.size_of(_DLTensor)))
     describe = ir.capsule_pointer(DLPACK, b"dlpack_exchange_api")[_TENSOR_FROM_OBJECT]
     unless(k.call(describe, tensor, described.address, returns=INT) == 0)
-    unless((described.device & 0xFFFFFFFF == _CPU) & (number(tensor, "is_neg") == 0))
+    unless((described.device & 0xFFFFFFFF == _DL_CPU) & (number(tensor, "is_neg") == 0))
     packed = described.rank_and_dtype
-    rank, code, bits, lanes = (
-        packed & 0xFFFFFFFF,
-        packed >> 32 & 255,
-        packed >> 40 & 255,
-        packed >> 48,
-    )
-    with k.when(code == _COMPLEX):
+    rank = packed & 0xFFFFFFFF
+    code = packed >> 32 & 0xFF
+    bits = packed >> 40 & 0xFF
+    lanes = packed >> 48
+    with k.when(code == _DL_COMPLEX):
         unless(number(tensor, "is_conj") == 0)
 
-    itemsize, dims, strides = (
-        (bits * lanes + 7) >> 3,
-        Words(described.shape),
-        Words(described.strides),
-    )
-    last, items = k.variable(number(tensor, "storage_offset")), k.variable(1)
+    itemsize = (bits * lanes + 7) >> 3
+    dims, strides = Words(described.shape), Words(described.strides)
+
+    # The storage may have been shrunk, so check that it still holds the last item.
+    last = k.variable(number(tensor, "storage_offset"))
+    items = k.variable(1)
     for axis in k.range(0, rank):
         last.value += (dims[axis] - 1) * strides[axis]
         items.value *= dims[axis]
-    held = number(storage := method(tensor, "untyped_storage"), "nbytes")
+    storage = method(tensor, "untyped_storage")
+    held = number(storage, "nbytes")
     c_call(k, "Py_DecRef", storage)
     unless((items.value == 0) | ((described.data != 0) & ((last.value + 1) * itemsize <= held)))
     dtype = c_call(k, "PyObject_GetAttr", tensor, _interned("dtype"))
@@ -97,7 +101,8 @@ def _advise(k: Function, _self: Value, arguments: Value, _count: Value) -> None:
     ir.return_none(k)
 
 
-read_tensors, advise = ir.builtin(_read_tensors), ir.builtin(_advise)
+read_tensors = ir.builtin(_read_tensors)
+advise = ir.builtin(_advise)
 
 
 @cache

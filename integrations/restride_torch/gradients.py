@@ -43,14 +43,13 @@ class Adjoint(Request):
     has_sizes = True
 
     def with_sizes(self, change: Callable[[int], int]) -> Request:
-        inputs = [Group(tuple(map(change, dims)), *rest) for dims, *rest in self.inputs]  # type: ignore[arg-type]
+        inputs = [Group(tuple(map(change, dims)), dtype, n) for dims, dtype, n in self.inputs]
         return Adjoint(self.request.with_sizes(change), tuple(inputs), self.dtype)
 
     def plan(self, operands: Operands, *_: Any) -> Plan:
         adjoint = self.request.plan(self.inputs, self.dtype).adjoint
-        return Plan(
-            adjoint.inputs, tuple(starmap(_without_casts_to_integers, adjoint.steps_with_inputs()))
-        )
+        kept = starmap(_without_casts_to_integers, adjoint.steps_with_inputs())
+        return Plan(adjoint.inputs, tuple(kept))
 
     def steps(self, operands: Operands) -> tuple[Any, ...]:
         return self.plan(operands).steps
@@ -86,7 +85,8 @@ def recorded(
     inputs = tuple(map(group_of, tensors))
     if isinstance(request, Relayout | Planned):
         plan = plan_for(request, tensors, options)
-        request, inputs = Planned(plan), plan.tangent.inputs  # Bytes have no tangent, and say so.
+        request = Planned(plan)
+        inputs = plan.tangent.inputs  # This raises for bytes, which have no tangent.
     elif type(tensors[0]) not in TRACER_TYPES:  # Comparing symbolic sizes would tie them together.
         inputs = regrouped(inputs)
     results: Tensors = Restride.apply(forward, (request, inputs), *tensors)  # type: ignore[no-untyped-call]
@@ -97,7 +97,8 @@ class Restride(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, forward: Callable[[], Tensors], call: Any, *_: Tensor) -> Tensors:
         results = forward()
-        ctx.adjoint = Adjoint(call[0], call[1], numpy_dtype(results[0].dtype)) if results else None
+        request, inputs = call
+        ctx.adjoint = Adjoint(request, inputs, numpy_dtype(results[0].dtype)) if results else None
         return results
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Tensors as plain memory: what is torch's own about the one route."""
+"""Tensors as plain memory: what `move` needs to read, allocate and cast them."""
 
 from functools import cache
 from operator import attrgetter, mul
@@ -102,11 +102,10 @@ class TensorMemory(PlainAdapter):
         self, dims: Dims, dtype: torch.dtype, nbytes: int, axes: Dims | None = None
     ) -> Tensor:
         model = _model(dtype)
-        result = (
-            model.new_empty(dims)
-            if axes is None
-            else model.new_empty_strided(dims, dense_strides(dims, axes, 1))
-        )
+        if axes is None:
+            result = model.new_empty(dims)
+        else:
+            result = model.new_empty_strided(dims, dense_strides(dims, axes, 1))
         if nbytes >= tuning.TORCH_HUGE_PAGES_FROM and engine_for(current_settings()):
             generated().advise(result.data_ptr(), nbytes)
         return result
@@ -118,7 +117,7 @@ class TensorMemory(PlainAdapter):
 
 @cache
 def _model(dtype: torch.dtype) -> Tensor:
-    """Its methods have no dtype and device to parse on each call."""
+    """Its `new_empty` beats `torch.empty`, which parses a dtype and a device on each call."""
     return torch.empty(0, dtype=dtype, device="cpu")
 
 

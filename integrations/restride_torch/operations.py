@@ -22,10 +22,10 @@ from restride_torch.memory import Tensors
 
 
 class Operations(Namespace):
-    astype = staticmethod(dtypes.cast)  # The namespace has no name for the dtypes that NumPy lacks.
+    # The namespace has no name for the dtypes that NumPy lacks.
+    astype = staticmethod(dtypes.cast)
     # Slices would each have a gradient of the whole's size.
     cut = staticmethod(Tensor.split_with_sizes)  # type: ignore[assignment]
-
     # Indexing can end in `alias`, which batched gradients do not support.
     narrow = staticmethod(Tensor.narrow)  # type: ignore[assignment]
 
@@ -36,7 +36,9 @@ class Operations(Namespace):
         return private.cat(arrays, axis)
 
     def gather(self, parts: list[Tensor], old: Group, axis: int, count: int, indices: Any) -> Any:
-        (x,), length, indices = parts, old.dims[axis], torch.as_tensor(indices).reshape(count)
+        (x,) = parts
+        length = old.dims[axis]
+        indices = torch.as_tensor(indices).reshape(count)
         has_values = type(indices) is Tensor and not indices.is_meta
         if has_values and count and not (private.is_transforming() or private.is_watched()):
             # On an accelerator, torch's own check would end the process.
@@ -55,23 +57,23 @@ class Operations(Namespace):
         return torch.tensor(np.array(value, dtypes.numpy_dtype(model.dtype)), device=model.device)
 
     def finish(self, result: Tensor, is_new: bool) -> Tensor:
-        return (
-            result.contiguous() if is_new else result.clone(memory_format=torch.contiguous_format)
-        )
+        if is_new:
+            return result.contiguous()
+        return result.clone(memory_format=torch.contiguous_format)
 
 
 def run(
-    plan: Plan, tensors: Tensors, order: Order = "C", kind: type[Operations] = Operations
+    plan: Plan, tensors: Tensors, order: Order = "C", executor: type[Operations] = Operations
 ) -> Tensors:
     """New tensors, dense in the order asked for."""
-    operations = kind()
+    operations = executor()
     if needs_gradients(tensors):
         plan.tangent  # noqa: B018 - It raises for bytes, where torch would give zeros.
     if order == "C":
         return tuple(operations.run_to_new_arrays(plan, tensors))
-    axes = (
-        result_axes(plan, tuple([n * tensors[0].itemsize for n in tensors[0].stride()]), order)
-        or ()
+    strides = tuple([stride * tensors[0].itemsize for stride in tensors[0].stride()])
+    axes = result_axes(plan, strides, order) or ()
+    stored = (
+        operations.finish(x.permute(axes), is_new=False) for x in operations.run(plan, tensors)
     )
-    stored = (operations.finish(x.permute(axes), False) for x in operations.run(plan, tensors))
     return tuple(x.permute(inverse_permutation(axes)) for x in stored)

@@ -142,9 +142,8 @@ def split(
 def take(
     x: Tensor, indices: Tensor, axis: int | None = None, *, dtype: torch.dtype | None = None
 ) -> _Call:
-    return _Call(
-        Take(axis, tuple(indices.shape), adapter_for(Tensor).as_indices(indices)), (x,), dtype
-    )
+    request = Take(axis, tuple(indices.shape), adapter_for(Tensor).as_indices(indices))
+    return _Call(request, (x,), dtype)
 
 
 @_operator("pack(Tensor x, str layout) -> Tensor")
@@ -186,4 +185,4 @@ def run(request: Request, plan: Plan, tensors: Tensors) -> Tensors:
         case Relayout(source, target):
             x = x if source is None else unpack(x, str(source))
             return (x if target is None else pack(x, str(target)),)
-    return operations.run(plan, tensors, kind=_Operators)
+    return operations.run(plan, tensors, executor=_Operators)

@@ -41,7 +41,7 @@ def are_plain(out: Arrays) -> bool:
 
 def plain_view(x: Tensor, name: str) -> NDArray[Any]:
     if (AVAILABLE and is_transforming()) or not is_plain(x):
-        group_of(x)
+        group_of(x)  # It has better errors for sparse, nested and quantised tensors.
         raise TypeError(
             f"{name} is not plain CPU memory, or is being transformed, so it cannot be shared "
             "with another library; use tensors for both the input and out"
@@ -51,7 +51,8 @@ def plain_view(x: Tensor, name: str) -> NDArray[Any]:
 
 def copy_into(out: Arrays, results: Tensors) -> None:
     """Overlaps are found from addresses and strides alone, so this serves every device."""
-    groups, by_device = [], defaultdict(list)
+    groups = []
+    by_device = defaultdict(list)
     for x in out:
         if isinstance(x, Tensor):
             groups.append(group_of(x))
@@ -59,8 +60,9 @@ def copy_into(out: Arrays, results: Tensors) -> None:
                 if type(x) not in TRACER_TYPES and x.data_ptr():
                     by_device[str(x.device)].append(as_array(x))
         else:
-            by_device["cpu"] += writable_views((x,))
-            groups.append(NUMPY.group_of(by_device["cpu"][-1]))
+            (view,) = writable_views((x,))
+            by_device["cpu"].append(view)
+            groups.append(NUMPY.group_of(view))
     check_out(tuple(map(group_of, results)), tuple(groups))
     for views in by_device.values():
         check_apart(views)

@@ -55,14 +55,16 @@ try:
     cat, stack = torch._C._VariableFunctions.cat, torch._C._VariableFunctions.stack
     DLPACK = Tensor.__dlpack_c_exchange_api__
     _new_shared = torch.UntypedStorage._new_shared
-    _ = forward_ad._current_level, getattr(torch._C.DispatchKey, VMAP_KEY)
+    _ = forward_ad._current_level, getattr(torch._C.DispatchKey, VMAP_KEY)  # These must exist too.
     TRACER_TYPES: tuple[type, ...] = FakeTensor, FunctionalTensor
     """What stands in for a plain tensor in `torch.compile` and `torch.export`."""
     AVAILABLE = True
 except (ImportError, AttributeError):
     _warn_once()
-    cat, stack, TRACER_TYPES, AVAILABLE = torch.cat, torch.stack, (), False
+    cat, stack = torch.cat, torch.stack
     _collators = {}
+    TRACER_TYPES = ()
+    AVAILABLE = False
 
 
 def is_transforming() -> bool:
@@ -88,9 +90,8 @@ def has_collator(sample: Any) -> bool:
 def has_own_collator(sample: Any) -> bool:
     """Whether that entry is a user's."""
     collator = _collators.get(type(sample))
-    return collator is not None and not getattr(collator, "__module__", "").startswith(
-        "torch.utils."
-    )
+    module = getattr(collator, "__module__", "")
+    return collator is not None and not module.startswith("torch.utils.")
 
 
 def shared_empty(dims: Dims, dtype: torch.dtype, axes: Dims | None = None) -> Tensor:

@@ -40,7 +40,7 @@ def join(arrays: Any, axis: Any, stacks: bool) -> Tensor | None:
     are_few = count <= tuning.TORCH_FEW_OPERANDS
     most = tuning.TINY_ITEMS if are_few else tuning.TORCH_TINY_AMONG_MANY
     try:
-        for x in arrays if are_few else arrays[:: count // 4]:
+        for x in arrays if are_few else arrays[:: count // 4]:  # Of many, a sample will do.
             if type(x) is not Tensor:
                 return None
             if (items := x.numel()) > most:
@@ -83,7 +83,7 @@ def select(request: Request, x: Any) -> Tensor | None:
     try:
         if type(request) is Flip and (axes := request.axes):
             last = max([axis % x.ndim for axis in axes])
-            # It also reverses long rows in vectors, but not those of 16-bit floats.
+            # torch also reverses long rows in vectors, but not those of 16-bit floats.
             in_vectors = x.shape[-1] >= tuning.TORCH_WIDE_ROW and x.itemsize != 2
             return x.flip(axes) if in_vectors or _has_rows(x, last) else None
         if type(request) is Roll and (axes := request.axes) and len(axes) == 1:

@@ -56,7 +56,8 @@ class Adapter(ABC):
 
     def plan(self, request: Request, arrays: Arrays, options: Options) -> Plan:
         """Promote, check the casts and the sizes, and plan. The default promotes as NumPy does."""
-        return request.numpy_plan(regrouped(map(self.group_of, arrays)), *options[1:3])
+        operands = regrouped(map(self.group_of, arrays))
+        return request.numpy_plan(operands, options.dtype, options.casting)
 
     def apply_scaled(
         self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
@@ -77,8 +78,9 @@ class Adapter(ABC):
     def check_scaling(self, plan: Plan, options: Options, scaling: Scaling) -> None:
         check_scalable(plan.inputs, plan.outputs[0].dtype, options.dtype is not None)
         for name, factor in zip(Scaling._fields, scaling, strict=True):
-            for result in () if factor is None else plan.outputs:
-                check_factor(name, self.factor_of(factor), result)
+            if factor is not None:
+                for result in plan.outputs:
+                    check_factor(name, self.factor_of(factor), result)
 
     def finish_scaled(self, values: Arrays, options: Options) -> Arrays:
         """Put what the library has computed in `out`, or in the order asked for."""
@@ -91,19 +93,27 @@ class Adapter(ABC):
         """The sizes and dtype of a scale or an offset."""
         if hasattr(value, "shape") and hasattr(value, "dtype"):
             return Group(tuple(value.shape), as_dtype(value.dtype))
-        return Group((array := np.asarray(value)).shape, array.dtype)
+        array = np.asarray(value)
+        return Group(array.shape, array.dtype)
 
     def executor(self, arrays: Arrays) -> Namespace:
         """What runs steps and arithmetic as the library's own operations."""
         return Namespace(array_namespace(*arrays))
 
     def to_numpy(self, array: Array, name: str) -> NDArray[Any]:
-        """The values of the argument that has this name."""
+        """The values of an argument such as `indices`. `name` is for errors."""
         return np.asarray(array)
 
     def as_indices(self, indices: Any) -> Array:
         """An array of signed integers that `Take` can hold. The default is NumPy's, in C order."""
         return int64_indices(indices)
+
+    def quick_transpose(self, x: Array, axes: Any) -> Array | None:
+        """The result of a call without keywords, if the library beats planning for so few items.
+
+        Nothing has been checked yet. On bad input, return None and let `apply` word the error.
+        """
+        return None
 
     def quick_take(self, x: Array, indices: Any, axis: Any) -> Array | None:
         """Like `quick_transpose`, for `take`."""
@@ -115,13 +125,6 @@ class Adapter(ABC):
 
     def quick_select(self, request: Request, x: Array) -> Array | None:
         """Like `quick_transpose`, for `flip`, `roll`, and `repeat` with one count."""
-        return None
-
-    def quick_transpose(self, x: Array, axes: Any) -> Array | None:
-        """The result of a call without keywords, if the library beats planning for so few items.
-
-        Nothing has been checked yet. On bad input, return None and let `apply` word the error.
-        """
         return None
 
     def quick_join(self, arrays: Any, axis: Any, stacks: bool) -> Array | None:
@@ -156,7 +159,8 @@ class Adapter(ABC):
 
     def checked_memory(self, out: Array) -> NDArray[Any] | None:
         """Raise unless `out` can be written. Returns its memory, if that is plain."""
-        if not (view := self.writable_view(out)).flags.writeable:
+        view = self.writable_view(out)
+        if not view.flags.writeable:
             raise ValueError("out is read-only; pass a writable array, or drop out=")
         check_distinct_items(layout_of(view))
         return view
@@ -184,7 +188,10 @@ class PlainAdapter(Adapter):
     """Whether even the first call of a kind should get a template."""
 
     def read(self, engine: Any, arrays: Arrays) -> Any:
-        """What `read_operands` returns. If that is None, `views` has the last word."""
+        """The arrays' addresses, layouts, distinct dtypes and number of groups.
+
+        None if generated code cannot read them, in which case `views` is tried.
+        """
         return engine.read_arrays(arrays)
 
     def views(self, arrays: Arrays) -> Arrays | None:
@@ -192,7 +199,7 @@ class PlainAdapter(Adapter):
         return arrays if set(map(type, arrays)) <= {np.ndarray} else None
 
     def address(self, result: Array) -> Any:
-        """Of a new array's first item. A NumPy array stands for its own."""
+        """Where a new array starts. The engine takes a NumPy array in place of its address."""
         return result
 
     def are_tiny(self, arrays: Arrays) -> bool:
@@ -207,9 +214,9 @@ class PlainAdapter(Adapter):
         return bool(result is not operand and result.flags.owndata and result.flags.c_contiguous)
 
     def promoted(self, request: Request, dtypes: Any, dtype: Any, out: Any) -> Any:
-        """The dtype to cast to, from the distinct ones of the operands and NumPy's of `out`.
+        """The dtype to cast to, or None if only the library itself can make the cast.
 
-        None if only the library itself can make the cast.
+        `dtypes` are the operands' distinct ones, and `out` those of the NumPy views of `out=`.
         """
         first = dtypes[0]
         if dtype is None and not request.promotes:

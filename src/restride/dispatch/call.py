@@ -29,6 +29,7 @@ from restride.settings import Host, Settings, current_settings
 
 _dtype_of = attrgetter("dtype")
 NO_OUT: Any = None, NO_TABLE, None, 0
+"""Stands for the addresses, layouts, dtypes and number of groups of an absent `out`."""
 
 
 def move(
@@ -36,39 +37,41 @@ def move(
     request: Request,
     arrays: Arrays,
     options: Options,
-    ours: bool = False,
     scaling: Scaling | None = None,
+    owns_out: bool = False,
     rehearses: bool = False,
 ) -> Any:
     """The results, or None if the arrays are not plain memory or no kernel can apply `scaling`.
 
-    `ours` says that `out` is NumPy arrays, apart from all else, whose every byte we may write.
-    If it `rehearses`, it does as `Adapter.rehearse` says. This is one long function because small
-    calls spend most of their time in it.
+    `owns_out` says that `out` is NumPy arrays that overlap nothing, and whose every byte we may
+    write. If it `rehearses`, it does as `Adapter.rehearse` says. This is one long function because
+    small calls spend most of their time in it.
     """
     out, wanted, casting, order = options
     engine, settings = native.loaded, current_settings()
     if engine is None or settings.engine == "array_api":
         is_tiny = settings.engine == "auto" and adapter.are_tiny(arrays)
         engine = None if is_tiny else native.engine_for(settings)
-    needs_kernels, is_users_out = scaling or rehearses, out is not None and not ours
+    needs_kernels = scaling or rehearses
+    is_users_out = out is not None and not owns_out
 
     try:
         # Read how the operands lie.
-        found, targets, views = engine and adapter.read(engine, arrays), NO_OUT, out
+        found = engine and adapter.read(engine, arrays)
+        targets, views = NO_OUT, out
         if found and out is not None:
-            views = out if ours else writable_views(out)
+            views = out if owns_out else writable_views(out)
             targets = out and engine.read_arrays(views)
         if not (found and targets):
             if needs_kernels:
                 return None
-            return _move_views(adapter, request, arrays, options, ours, engine)
+            return _move_views(adapter, request, arrays, options, owns_out, engine)
         addresses, layouts, dtypes, groups = found
         out_addresses, outs, out_dtypes, out_groups = targets
         dtype = adapter.promoted(request, dtypes, wanted, out_dtypes)
-        if dtype is None or (
-            scaling and not is_scalable(adapter.numpy_dtype(dtype), wanted is not None)
-        ):
+        if dtype is None:
+            return None
+        if scaling and not is_scalable(adapter.numpy_dtype(dtype), wanted is not None):
             return None
 
         # Bind their sizes to a template.
@@ -80,12 +83,13 @@ def move(
             may_skip = settings.engine == "auto" and not adapter.expects_repeats
             bound = call.bind(groups, layouts, out_groups, outs, sizes, may_skip)
         kind, code, nbytes, extras = bound
-        if (route := kind.route) == "views":
+        route = kind.route
+        if route == "views":
             is_unseen = kind is UNSEEN
             own = is_unseen and one_off(adapter, request, arrays, options, dtypes, dtype, scaling)
             if own or needs_kernels:
                 return own or None
-            return _move_views(adapter, request, arrays, options, ours, engine, is_unseen)
+            return _move_views(adapter, request, arrays, options, owns_out, engine, is_unseen)
     except (TypeError, ValueError):
         try:
             adapter.plan(request, arrays, options)
@@ -103,11 +107,13 @@ def move(
         request = request if out is None else _with_own_indices(adapter, request)
         if (indices := indices_at(adapter, engine, request, arrays[0])) is None:
             return None
-        bindings, effort = table_of([indices]), nbytes + prod(request.dims) * tuning.PICK_COST
+        bindings = table_of([indices])
+        effort += prod(request.dims) * tuning.PICK_COST
 
     # Find memory for the results.
     if kind.results is None:
-        results: Arrays = (result := adapter.empty(extras, dtype, nbytes),)
+        result = adapter.empty(extras, dtype, nbytes)
+        results: Arrays = (result,)
         operands = addresses, adapter.address(result)
     elif out is None:
         shapes = [(extras[start:stop], own, extras[stop]) for own, start, stop in kind.results]
@@ -117,9 +123,11 @@ def move(
         results, operands = out, (addresses, out_addresses)
     if scaling:
         written = adapter.read(engine, results) if out is None else targets
-        if not (factors := factor_words(engine, scaling, written, call.workings, out is not None)):
+        factors = factor_words(engine, scaling, written, call.workings, out is not None)
+        if not factors:
             return None
-        bindings = table_of([indices or 0, *factors[0]])
+        words, _tables = factors  # The words point into the tables, which must outlive the run.
+        bindings = table_of([indices or 0, *words])
     if rehearses:
         return None if route == "halves" else (addresses, layouts, out_addresses, outs)
     if is_users_out:
@@ -131,14 +139,14 @@ def move(
     if route == "moves":
         call.bind_listed(code)
     elif route == "halves":
-        inner, (head, tail) = views_for(adapter.host).inner, kind.detail
-        inner(tail, inner(head, adapter.views(arrays), None), views or adapter.views(results))
+        head, tail = kind.halves
+        inner = views_for(adapter.host).inner
+        between = inner(head, adapter.views(arrays), None)
+        inner(tail, between, views or adapter.views(results))
         return results
     elif route == "maps" and type(arrays[0]) is np.ndarray and any_mapped(arrays + (views or ())):
-        plan, copy = (
-            request.plan(operands_of(memory_of(arrays))),
-            views_for(adapter.host).copy_block,
-        )
+        plan = request.plan(operands_of(memory_of(arrays)))
+        copy = views_for(adapter.host).copy_block
         copy_mapped(copy, plan, arrays[0], (views or results)[0], scaling)
         return results
     engine.run(code, effort, operands, adapter.host, call.moves_objects, bindings)
@@ -146,7 +154,7 @@ def move(
 
 
 def _with_own_indices(adapter: PlainAdapter, request: Take) -> Take:
-    """The user's might lie in `out`."""
+    """Copy the indices, since writing `out` might overwrite them."""
     (indices,) = adapter.apply(Copy(), (request.indices,), DEFAULTS)
     return Take(request.axis, request.dims, indices)
 
@@ -156,10 +164,11 @@ def _move_views(
     request: Request,
     arrays: Arrays,
     options: Options,
-    ours: bool,
+    owns_out: bool,
     engine: Any,
     is_unseen: bool = False,
 ) -> Arrays | None:
+    """`move` without a template: plan this one call, on NumPy's views of the arrays."""
     out, dtype, casting, order = options
     if (sources := adapter.views(arrays)) is None:
         return None
@@ -170,20 +179,20 @@ def _move_views(
         on_views = Take(request.axis, request.dims, *indices)
         if request.axis is None and not (sources[0].flags.c_contiguous or sources[0].dtype.names):
             on_views, sources = Copy(), (_flat_items(sources[0], indices[0]),)
-    views = out if ours or out is None else writable_views(out)
-    dtypes, out_dtypes = (
-        tuple(dict.fromkeys(map(_dtype_of, side or ()))) for side in (arrays, views)
+    views = out if owns_out or out is None else writable_views(out)
+    dtype = adapter.promoted(
+        request, _distinct_dtypes(arrays), dtype, _distinct_dtypes(views or ())
     )
-    if (dtype := adapter.promoted(request, dtypes, dtype, out_dtypes)) is None:
+    if dtype is None:
         return None
-    keeps_gaps = out is not None and not ours
+    keeps_gaps = out is not None and not owns_out
     call = ViewCall(
         on_views, sources, views, adapter.numpy_dtype(dtype), keeps_gaps, casting, order
     )
     if out is None:
         out = _allocate(adapter, call.plan.outputs, call.axes, dtype)
         views = adapter.views(out)
-    elif not ours:
+    elif not owns_out:
         meets = any([np.may_share_memory(view, x) for view in views or () for x in sources])
         if not claim(adapter, arrays, out, views, meets):
             return _through_new(adapter, request, arrays, options._replace(dtype=dtype))
@@ -192,8 +201,12 @@ def _move_views(
     return out
 
 
+def _distinct_dtypes(arrays: Arrays) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(map(_dtype_of, arrays)))
+
+
 def _flat_items(x: Any, indices: Any) -> Any:
-    """Flattening the view would copy all of it."""
+    """`x.take(indices)`, without the copy that flattening a view would make."""
     if indices.size:
         check_index_range(int(indices.min()), int(indices.max()), x.size)
     places = np.unravel_index(indices.reshape(-1) % x.size, x.shape)
@@ -206,7 +219,8 @@ def _allocate(adapter: PlainAdapter, groups: Any, axes: Dims | None, promoted: A
         # An equal dtype from an earlier call could differ in metadata or units, or be renamed.
         is_promoted = dtype is None or dtype == adapter.numpy_dtype(promoted)
         own = promoted if is_promoted else adapter.own_dtype(dtype)
-        nbytes, order = prod(dims) * own.itemsize, axes and fitting(axes, dims)
+        nbytes = prod(dims) * own.itemsize
+        order = axes and fitting(axes, dims)
         for _ in range(repeat):
             results.append(adapter.empty(dims, own, nbytes, order))
     return tuple(results)
@@ -219,9 +233,9 @@ def _through_new(
     options: Options,
     scaling: Scaling | None = None,
 ) -> Arrays | None:
-    if (
-        results := move(adapter, request, arrays, options._replace(out=None), False, scaling)
-    ) is None:
+    """Fill `out` by way of new arrays, since it may overlap an input."""
+    results = move(adapter, request, arrays, options._replace(out=None), scaling)
+    if results is None:
         return None
     for result, out in zip(results, options.out or (), strict=True):
         move(adapter, Copy(), (result,), Options((out,)))
@@ -242,20 +256,21 @@ class Views(PlainAdapter):
     def apply_scaled(
         self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
     ) -> Arrays:
-        results = move(self, request, arrays, options, False, scaling)
-        return (
-            super().apply_scaled(request, arrays, options, scaling) if results is None else results
-        )
+        results: Arrays | None = move(self, request, arrays, options, scaling)
+        if results is None:
+            return super().apply_scaled(request, arrays, options, scaling)
+        return results
 
     def rehearse(
         self, request: Request, arrays: Arrays, options: Options, scaling: Scaling | None
     ) -> Any:
-        return move(self, request, arrays, options, False, scaling, rehearses=True)
+        return move(self, request, arrays, options, scaling, rehearses=True)
 
     def finish_scaled(self, values: Arrays, options: Options) -> Arrays:
         # NumPy's own results are not aligned, and those of rank 0 are not even arrays.
         values = tuple(map(np.asarray, values))
-        return self.apply(Planned(Plan(regrouped(map(self.group_of, values)), ())), values, options)
+        unchanged = Plan(regrouped(map(self.group_of, values)), ())
+        return self.apply(Planned(unchanged), values, options)
 
     def executor(self, arrays: Arrays) -> Namespace:
         return Namespace()
@@ -264,15 +279,16 @@ class Views(PlainAdapter):
         return out
 
     def copy_block(self, values: Any, place: Any, scaling: Scaling | None) -> None:
-        """A `Copier`."""
+        """The `Copier` for a loop over blocks."""
         if scaling:
             self.apply_scaled(Copy(), (values,), Options((place,), place.dtype, "unsafe"), scaling)
         else:
             self.inner(Copy(), (values,), (place,))
 
     def inner(self, request: Request, arrays: Any, out: Arrays | None) -> Any:
-        """A call within a call, which has been checked."""
-        return move(self, request, arrays, Options(out, out and out[0].dtype, "unsafe"), ours=True)
+        """Part of another call, which has already checked the casts and `out`."""
+        options = Options(out, out and out[0].dtype, "unsafe")
+        return move(self, request, arrays, options, owns_out=True)
 
     def group_of(self, array: Array) -> Group:
         return Group(array.shape, array.dtype)

@@ -18,7 +18,7 @@ from restride.plans.casting import Casting, check_casts, is_number
 from restride.plans.encodings import narrowed_bits
 from restride.plans.gathers import Gather
 from restride.plans.joins import Concat, Joining, Stack, Summary
-from restride.plans.operands import Dims, DType, Group, Operands
+from restride.plans.operands import Dims, DType, Group, Operands, total_bytes
 from restride.plans.orders import Order, result_axes
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.steps import Cast, Pad, Permute, Reshape
@@ -31,21 +31,30 @@ class Kind:
     """What all the calls that fit one template have in common."""
 
     route: Literal["program", "pieces", "groups", "moves", "halves", "maps", "views"]
-    """A program is complete. That of pieces still needs their starts, that of groups their moves,
-    and that of moves only lists them. Halves are two calls, and maps go in blocks. The rest is
-    decided anew, on views."""
+    """What a call does once it is bound:
+
+    - program: runs the program, which is complete.
+    - pieces: appends where each operand of a join starts, and runs it.
+    - groups: appends the moves of each group of a join, and runs it.
+    - moves: binds the moves that the program only lists, and runs it.
+    - halves: makes two calls, with a temporary between them.
+    - maps: goes in blocks if an array is a mapped file, and else runs the program.
+    - views: is planned anew, on NumPy's views.
+    """
     results: tuple[tuple[DType | None, int, int], ...] | None = None
     """Each group's dtype unless it is the promoted one, and where its sizes start and stop among
     the template's extras. Its count follows them. None for one result, in C order and the promoted
     dtype, whose sizes are all the extras."""
     axes: Dims | None = None
-    detail: Any = None
-    """The axis of pieces, or the requests of halves."""
+    """The results' axes from major to minor, or None for C order."""
+    pieces_axis: int = 0
+    halves: tuple[Planned, ...] = ()
     bits: int = 0
     """What the operand's values must fit into, if they are packed narrower than their type."""
     is_narrow: bool = False
     """Whether a join's groups might do better in one shuffle."""
     memory: object = None
+    """What the program's words point into."""
 
 
 ON_VIEWS = Kind("views")
@@ -55,11 +64,12 @@ class Decision(NamedTuple):
     kind: Kind
     program: Any
     extras: tuple[int, ...] = ()
+    """Numbers that binding returns beside the program, such as the results' sizes."""
 
 
 @dataclass
 class Decider:
-    """What a call says, but for its sizes, strides and addresses. The dtypes are NumPy's."""
+    """Holds all of a call but its sizes, strides and addresses. The dtypes are NumPy's."""
 
     request: Request
     dtypes: tuple[DType, ...]
@@ -70,11 +80,11 @@ class Decider:
     order: Order
     scales: bool
     programs: Any
-    """The module that makes them."""
+    """`native.program`, which is passed in because importing it loads LLVM."""
     target: Any
     host: Host
     operations: list[Operation] = field(default_factory=list)
-    """Those of the moves that are bound one by one, which name them by their places here."""
+    """A listed move names its operation by its place here."""
 
     def whole(self, layouts: Reader, outs: Reader, sizes: Reader) -> Decision:
         """For all the groups of a call together."""
@@ -83,25 +93,20 @@ class Decider:
         plan = request.plan(operands_of(sources), self.dtype, self.casting)
         axes = result_axes(plan, sources[0].strides, self.order)
         destinations = self._destinations(plan.outputs, outs, axes)
-        if len(destinations) > tuning.MOST_GROUPS or not (
-            is_movable(plan, self.keeps_gaps)
-            or (
-                plan.folds and self._moves_objects(plan.outputs, plan.has(Pad, Cast) or self.scales)
-            )
-        ):
+        if len(destinations) > tuning.MOST_GROUPS or not self._can_move(plan):
             return self._deferred()
         kind, extras = self._results(plan.outputs, axes)
-        nbytes, count = sum([group.nbytes for group in plan.outputs]), _count(sources)
+        nbytes = total_bytes(plan.outputs)
+        count = _count(sources)
         try:
             moves = fold(plan, sources, destinations, self.host.saturated, self.scales)
         except NeedsTemporaryError as error:
             if self.scales or plan.has(Gather):
                 return self._deferred()
-            exact = request.with_sizes(int).plan(_plain(plan.inputs), self.dtype)
-            halves = replace(
-                kind, route="halves", detail=[*map(Planned, exact.cut(error.position))]
-            )
-            return Decision(halves, self.programs.Program(self.programs.header(nbytes)), extras)
+            exact = request.with_sizes(int).plan(_pinned(plan.inputs), self.dtype)
+            halves = tuple(map(Planned, exact.cut(error.position)))
+            kind = replace(kind, route="halves", halves=halves)
+            return Decision(kind, self._without_moves(nbytes), extras)
         if not has_kernels(moves, self.programs, self.target):
             return self._deferred()
 
@@ -117,7 +122,11 @@ class Decider:
         return Decision(kind, self.programs.program_for(moves, count, self.target), extras)
 
     def _listing(self, moves: list[Move], nbytes: int) -> Any:
-        """One template for all the moves would have a kind for each combination of their kinds."""
+        """A program that lists its moves, for `listed` to bind one by one.
+
+        One template for them all would have a kind for each combination of their kinds.
+        """
+        # The place of the first moves, after these two words.
         context = [CONTEXT + 2, nbytes]
         for group in self.programs.sharing_rows(moves):
             context.append(len(group))
@@ -126,17 +135,18 @@ class Decider:
                     self.operations.append(operation)
                 context += self.operations.index(operation), source, destination, len(loops)
                 context += chain.from_iterable(loops)
-        header = self.programs.header(nbytes, True, False, len(context))
+        header = self.programs.header(nbytes, share_lines=True, context=len(context))
         return self.programs.Program(header + context)
 
     def listed(self, listing: Reader, context: Reader) -> Decision:
         """For the listing's next moves that share rows. Its extra moves the context past them."""
-        place, nbytes = context.words(2, 1)
+        place, nbytes = context.words(2, low=1)
         moves = []
         for _ in range(listing.word()):
-            operation, (source, destination) = self.operations[listing.word()], listing.words(2)
+            operation = self.operations[listing.word()]
+            source, destination = listing.words(2)
             loops = [
-                Loop(listing.word(2), listing.word(), listing.word(1))
+                Loop(listing.word(low=2), listing.word(), listing.word(low=1))
                 for _ in range(listing.word())
             ]
             moves.append(Move(tuple(loops), source, destination, operation))
@@ -145,16 +155,18 @@ class Decider:
 
     def joined(self, joining: Joining, table: Reader, layouts: Reader, outs: Reader) -> Decision:
         """For a join of unlike operands, from their summary: all but each group's own moves."""
-        count, groups, items, are_dense = *table.words(2, 2), *table.words(2, 0)
-        rank, programs, target = int(table.word()), self.programs, self.target
+        count, groups = table.words(2, low=2)
+        items, are_dense = table.words(2, low=0)
+        rank = int(table.word())  # Negative if the ranks differ.
         if rank < 0 and joining != Concat(None):
             return self._deferred()
-        sizes = table.words(3 * max(rank, 0), 0)
+        sizes = table.words(3 * max(rank, 0), low=0)
         summary = Summary(count, items, sizes[::3], sizes[1::3], sizes[2::3])
         if (placed := joining.joined(summary)) is None:
             return self._deferred()
         axis, dims = placed
-        result, first = Group(dims, self._joined_dtype), layouts.group(self.dtypes)
+        result = Group(dims, self._joined_dtype)
+        first = layouts.group(self.dtypes)
         if joining is self.request:
             check_casts(tuple(Group((), old) for old in self.dtypes), result.dtype, self.casting)
         part = joining.part_of(dims).plan((Group(first.dims, first.dtype),), result.dtype)
@@ -163,77 +175,76 @@ class Decider:
         casts = [old for old in self.dtypes if self.scales or old != result.dtype]
         pad = joining.pad if isinstance(joining, Stack) else None
         can_move = are_movable({*casts, result.dtype}, self.keeps_gaps) and all(
-            programs.conversion_between(old, result.dtype, target, scales=self.scales)
+            self.programs.conversion_between(old, result.dtype, self.target, scales=self.scales)
             for old in casts
         )
         if not (can_move or self._moves_objects((result,), bool(casts) or pad is not None)):
             return self._deferred()
         kind, extras = self._results((result,), axes)
         if not (nbytes := result.nbytes):
-            return Decision(kind, programs.Program(programs.header(0)), extras)
+            return Decision(kind, self._without_moves(0), extras)
 
-        rows, row_bytes = prod(dims[:axis]), prod(dims[axis:]) * result.dtype.itemsize
+        rows = prod(dims[:axis])
+        row_bytes = prod(dims[axis:]) * result.dtype.itemsize
         if len(self.dtypes) == 1 and pad is None and axis and groups <= tuning.MOST_GROUPS:
             kind = replace(kind, is_narrow=rows >= LINE and row_bytes <= tuning.LARGEST_CELL)
-        arranged, inner_axis = None, axis
+        arranged, pieces_axis = None, axis
         if not casts and are_dense and destination.is_dense and isinstance(joining, Concat | Stack):
             if isinstance(joining, Concat) or pad is None:
                 if groups >= tuning.MANY_PIECES or row_bytes < count * tuning.LONG_PIECE:
-                    arranged = programs.side_by_side(count, rows, row_bytes)
+                    arranged = self.programs.side_by_side(count, rows, row_bytes)
             elif not axis and len(ragged := summary.short_axes(dims[1:])) == 1:
-                inner_axis, fill = ragged[0], pad.item(result.dtype).tobytes()
-                rows, row_bytes = (
-                    prod(dims[1 : inner_axis + 1]),
-                    prod(dims[inner_axis + 1 :]) * len(fill),
-                )
-                arranged = programs.padded_rows(
-                    count, rows, row_bytes, fill, joining.pad_side == "left"
-                )
+                (pieces_axis,) = ragged
+                fill = pad.item(result.dtype).tobytes()
+                rows = prod(dims[1 : pieces_axis + 1])
+                row_bytes = prod(dims[pieces_axis + 1 :]) * len(fill)
+                is_left = joining.pad_side == "left"
+                arranged = self.programs.padded_rows(count, rows, row_bytes, fill, is_left)
         if arranged:
-            program = programs.joint_program(arranged, nbytes, count, target)
-            return Decision(replace(kind, route="pieces", detail=inner_axis), program, extras)
+            program = self.programs.joint_program(arranged, nbytes, count, self.target)
+            return Decision(replace(kind, route="pieces", pieces_axis=pieces_axis), program, extras)
+        program = self._awaiting_groups(dims, destination.strides, axis, nbytes, count)
+        return Decision(replace(kind, route="groups"), program, extras)
 
-        stretch = dims[axis] * abs(destination.strides[axis])
+    def _awaiting_groups(
+        self, dims: Dims, strides: Dims, axis: int, nbytes: int, count: int
+    ) -> Any:
+        """A join's program with no moves yet, but with the context that `group` reads."""
+        stretch = dims[axis] * abs(strides[axis])
         interleave = stretch < nbytes and stretch < count * 4 * LINE
-        context = [
-            1,
-            0,
-            0,
-            int(interleave),
-            nbytes,
-            count,
-            axis,
-            len(dims),
-            *dims,
-            *destination.strides,
-        ]
-        words = programs.header(nbytes, interleave, not interleave, len(context)) + context
-        return Decision(replace(kind, route="groups"), programs.Program(words), extras)
+        place, operand, position = 1, 0, 0
+        context = [place, operand, position, int(interleave), nbytes, count]
+        context += axis, len(dims), *dims, *strides
+        header = self.programs.header(
+            nbytes, share_lines=interleave, in_turn=not interleave, context=len(context)
+        )
+        return self.programs.Program(header + context)
 
     def group(self, joining: Joining, layout: Reader, context: Reader) -> Decision:
         """For the next group of such a join. Its extras move the context on past it."""
-        place, operand, position = context.words(3, 0)
-        interleave, nbytes, count = bool(context.word()), context.word(1), context.word(2)
+        place, operand, position = context.words(3, low=0)
+        interleave = bool(context.word())
+        nbytes, count = context.word(low=1), context.word(low=2)
         axis, rank = int(context.word()), int(context.word())
-        dims, strides = context.words(rank, 1), context.words(rank)
+        dims, strides = context.words(rank, low=1), context.words(rank)
         source = layout.group(self.dtypes)
         plan = joining.part_of(dims).plan(operands_of((source,)), self._joined_dtype)
         (stretch,) = plan.outputs
         offset = position * strides[axis]
-        moves = [
-            Move(
-                loops,
-                start + operand * OPERAND * (operation.kind != "fill"),
-                end + offset,
-                operation,
-            )
-            for loops, start, end, operation in fold(
-                plan, (source,), (Strided(*stretch[:2], strides),), self.host.saturated, self.scales
-            )
-        ]
+        destination = Strided(stretch.dims, stretch.dtype, strides)
+        folded = fold(plan, (source,), (destination,), self.host.saturated, self.scales)
+        moves = []
+        for loops, start, end, operation in folded:
+            skipped = operand * OPERAND * (operation.kind != "fill")  # A fill reads no operand.
+            moves.append(Move(loops, start + skipped, end + offset, operation))
         program = self.programs.part_of_program(moves, nbytes, interleave, count, self.target)
         following = place + layout.place, operand + source.repeat, position + stretch.dims[axis]
         return Decision(Kind("groups"), program, following)
+
+    def _can_move(self, plan: Plan) -> bool:
+        if is_movable(plan, self.keeps_gaps):
+            return True
+        return plan.folds and self._moves_objects(plan.outputs, plan.has(Pad, Cast) or self.scales)
 
     def _moves_objects(self, results: Operands, makes_items: bool) -> bool:
         """Whether pointers can be moved into new arrays, and their references taken afterwards."""
@@ -242,34 +253,39 @@ class Decider:
 
     @property
     def _joined_dtype(self) -> DType:
-        is_planned = isinstance(self.request, Planned)
-        return self.request.finished.outputs[0].dtype if is_planned else self.dtype  # type: ignore[attr-defined]
+        if isinstance(self.request, Planned):
+            return self.request.finished.outputs[0].dtype
+        return self.dtype
+
+    def _without_moves(self, nbytes: int) -> Any:
+        return self.programs.Program(self.programs.header(nbytes))
 
     def _deferred(self) -> Decision:
-        return Decision(ON_VIEWS, self.programs.Program(self.programs.header(0)))
+        return Decision(ON_VIEWS, self._without_moves(0))
 
     def _destinations(self, results: Operands, outs: Reader, axes: Dims | None) -> Memory:
         given = None if self.out_dtypes is None else outs.groups(self.out_dtypes)
         return destinations_of(results, given, axes)
 
     def _results(self, results: Operands, axes: Dims | None) -> tuple[Kind, tuple[int, ...]]:
+        """The kind and extras that tell a call what to allocate."""
         first, *others = results
         if self.out_dtypes is not None:
             return Kind("program", ()), ()
         if not others and axes is None and first.dtype == self.dtype and first.repeat == 1:
             return Kind("program"), first.dims
-        places, extras = [], list[int]()
+        places = []
+        extras: list[int] = []
         for dims, dtype, repeat in results:
-            places.append(
-                (None if dtype == self.dtype else dtype, len(extras), len(extras) + len(dims))
-            )
+            own = None if dtype == self.dtype else dtype
+            places.append((own, len(extras), len(extras) + len(dims)))
             extras += *dims, repeat
         return Kind("program", tuple(places), axes), tuple(extras)
 
 
 def destinations_of(results: Operands, out: Memory | None, axes: Dims | None) -> Memory:
     """How the results lie: as `out` does, or dense with these axes from major to minor."""
-    if (nbytes := sum([group.nbytes for group in results])) >= 1 << 63:
+    if (nbytes := total_bytes(results)) >= 1 << 63:
         raise ValueError(f"the result would take {nbytes} bytes, and the limit is 2^63")
     if out is None:
         return tuple([Strided.dense(group, fitting(axes, group.dims)) for group in results])
@@ -280,6 +296,7 @@ def destinations_of(results: Operands, out: Memory | None, axes: Dims | None) ->
 
 
 def fitting(axes: Dims | None, dims: Dims) -> Dims | None:
+    """The order `axes` if it has the rank of `dims`, and else None for C order."""
     return axes if axes is not None and len(axes) == len(dims) else None
 
 
@@ -309,11 +326,9 @@ def has_kernels(moves: list[Move], programs: Any, target: Any) -> bool:
 def suits_blocks(plan: Plan) -> bool:
     """Whether the plan only rearranges and casts one array, of more than a map's block."""
     (dims, dtype, repeat), *others = plan.inputs
-    if (
-        others
-        or repeat != 1
-        or not all([isinstance(x, Cast | Permute | Reshape) for x in plan.steps])
-    ):
+    if others or repeat != 1:
+        return False
+    if not all([isinstance(step, Cast | Permute | Reshape) for step in plan.steps]):
         return False
     # A single item cannot be cut into blocks.
     most_items = max(1, tuning.MAP_BLOCK // max(dtype.itemsize, plan.outputs[0].dtype.itemsize))
@@ -333,7 +348,8 @@ def _count(memory: Memory) -> int:
     return sum([layout.repeat for layout in memory])
 
 
-def _plain(operands: Operands) -> Operands:
+def _pinned(operands: Operands) -> Operands:
+    """With plain integers in place of symbols."""
     return tuple(
         Group(tuple(map(int, dims)), dtype, int(repeat)) for dims, dtype, repeat in operands
     )

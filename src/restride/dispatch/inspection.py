@@ -8,7 +8,7 @@ from restride.dispatch.call import NO_OUT, views_for
 from restride.dispatch.decisions import has_kernels, is_movable
 from restride.dispatch.on_views import ViewCall
 from restride.dispatch.outs import writable_views
-from restride.dispatch.prepared import prepared
+from restride.dispatch.prepared import Keywords, prepared
 from restride.moves.fold import dense, fold
 from restride.native import tuning
 from restride.native.codegen.targets import target_for
@@ -25,20 +25,23 @@ def explain(
     out, _, casting, order = options
     if (sources := adapter.views(arrays)) is None:
         return None
-    settings, host, views = current_settings(), adapter.host, out and writable_views(out)
-    dtype, threads = sources[0].dtype, host.threads()[0]
+    settings = current_settings()
+    host, dtype = adapter.host, sources[0].dtype
+    views = out and writable_views(out)
+    threads, _ = host.threads()
     on_views = ViewCall(request, sources, views, dtype, out is not None, casting, order)
     if (engine := native.engine_for(settings)) and (found := engine.read_arrays(sources)):
         _, layouts, dtypes, groups = found
         _, outs, out_dtypes, out_groups = (views and engine.read_arrays(views)) or NO_OUT
-        keywords = out_dtypes, out is not None, casting, order, False
+        keywords = Keywords(out_dtypes, out is not None, casting, order)
         call = prepared(views_for(host), request, dtypes, dtype, settings.isa, keywords)
         kind, _, nbytes, _ = call.bind(groups, layouts, out_groups, outs, NO_TABLE)
         if kind.route == "halves":
-            head, tail = kind.detail
+            head, tail = kind.halves
             (between,) = head.finished.outputs
             first = explain(views_for(host), head, sources, Options()) or []
-            second = explain(views_for(host), tail, (np.empty(*between[:2]),), options) or []
+            temporary = np.empty(between.dims, between.dtype)
+            second = explain(views_for(host), tail, (temporary,), options) or []
             return [*first, f"a temporary of {between.nbytes:,} bytes", *second]
         if kind.route != "views":
             partitions = max(1, nbytes // tuning.PARTITION)
@@ -58,17 +61,14 @@ def dense_program(plan: Plan, settings: Settings) -> tuple[bytearray, object] | 
     """The code for C-ordered operands and what must outlive it, if the plan is one program."""
     sources, engine = dense(plan.inputs), native.engine_for(settings)
     dtypes = tuple({group.dtype: None for group in plan.inputs})
-    keywords = None, False, "unsafe", "C", False
-    call = prepared(
-        views_for(PlainAdapter.host), Planned(plan), dtypes, dtypes[0], settings.isa, keywords
-    )
-    kind, code, _, _ = call.bind(
-        len(sources), layouts_table(sources, dtypes), 0, NO_TABLE, NO_TABLE
-    )
+    adapter = views_for(PlainAdapter.host)
+    call = prepared(adapter, Planned(plan), dtypes, dtypes[0], settings.isa, Keywords())
+    layouts = layouts_table(sources, dtypes)
+    kind, code, _, _ = call.bind(len(sources), layouts, 0, NO_TABLE, NO_TABLE)
     if kind.route != "views":
         return None if kind.route == "halves" else (code, call)
     moves, target = fold(plan, sources, dense(plan.outputs)), target_for(settings.isa)
-    if not is_movable(plan, False) or not has_kernels(moves, engine.program, target):
+    if not is_movable(plan, keeps_gaps=False) or not has_kernels(moves, engine.program, target):
         return None
     program = engine.program.program_for(moves, operand_count(plan.inputs), target)
     return program.code, program.memory

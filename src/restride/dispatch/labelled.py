@@ -29,15 +29,15 @@ class LabelledAdapter(Adapter):
     ) -> Arrays:
         numbered, operands = _by_number(request, arrays)
         self.plan(request, arrays, options)
-        labels, data = _labels(request, numbered, operands), tuple([x.data for x in operands])
+        labels = _labels(request, numbered, operands)
+        data = tuple([x.data for x in operands])
         out = options.out and (_data_of_out(options.out[0], labels),)
-        adapter, call = common_adapter(data, out), (numbered, data, options._replace(out=out))
+        adapter = common_adapter(data, out)
         if scaling:
-            (result,) = adapter.apply_scaled(
-                *call, Scaling(*[_by_name(x, labels) for x in scaling])
-            )
+            factors = Scaling(*[_by_name(factor, labels) for factor in scaling])
+            (result,) = adapter.apply_scaled(numbered, data, options._replace(out=out), factors)
         else:
-            (result,) = adapter.apply(*call)
+            (result,) = adapter.apply(numbered, data, options._replace(out=out))
         if options.out:
             return options.out
         labelled = labels.copy(data=result)
@@ -59,20 +59,14 @@ def _by_number(request: Request, arrays: Arrays) -> tuple[Request, Arrays]:
     """The request with numbers for its axes, and the operands with their axes in one order."""
     names = arrays[0].dims
 
-    def number(axis: Any) -> int:
+    def number(axis: Any) -> Any:
         if isinstance(axis, str) and axis not in names:
             raise ValueError(f"there is no axis {axis!r}; the array has {names}")
-        return names.index(axis) if isinstance(axis, str) else axis  # type: ignore[no-any-return]
+        return names.index(axis) if isinstance(axis, str) else axis
 
     match request:
         case Transpose(tuple(axes)):
-            given: list[Any] = list(map(number, axes))
-            rest = [
-                axis for axis in range(-len(names), 0) if not {axis, axis + len(names)} & {*given}
-            ]
-            request = Transpose(
-                tuple([n for axis in given for n in (rest if axis is ... else [axis])])
-            )
+            request = Transpose(_without_ellipsis(list(map(number, axes)), len(names)))
         case SwapAxes(first, second):
             request = SwapAxes(number(first), number(second))
         case MoveAxis(source, destination):
@@ -96,16 +90,22 @@ def _by_number(request: Request, arrays: Arrays) -> tuple[Request, Arrays]:
     return request, tuple([x if x.dims == names else x.transpose(*names) for x in arrays])
 
 
-def _labels(request: Request, numbered: Request, operands: Arrays) -> Any:
+def _without_ellipsis(axes: list[Any], rank: int) -> tuple[int, ...]:
+    """`...` stands for the axes that are not named, in their order."""
+    rest = [axis for axis in range(-rank, 0) if axis not in axes and axis + rank not in axes]
+    return tuple([each for axis in axes for each in (rest if axis is ... else [axis])])
+
+
+def _labels(request: Any, numbered: Any, operands: Arrays) -> Any:
     """What xarray makes of the same request, on items of no size where it would copy them."""
     first, xarray = operands[0], import_late("xarray")
     if isinstance(numbered, AxisOrder):
         return first.transpose(*[first.dims[axis] for axis in numbered.permutation(first.ndim)])
-    axis: Any = numbered.axis  # type: ignore[attr-defined]
+    axis = numbered.axis
     if isinstance(numbered, Concat):
         name = first.dims[axis]
     else:
-        name = new if isinstance(new := getattr(request, "axis"), str) else NEW_DIMENSION  # noqa: B009
+        name = request.axis if isinstance(request.axis, str) else NEW_DIMENSION
         if name in first.dims:
             raise ValueError(f"the arrays have the axis {name!r} already; name the new one")
     hollow = [x.copy(deep=False, data=np.empty(x.shape, [])) for x in operands]

@@ -29,7 +29,8 @@ _FLAT_CONCATS = Concat(0), Concat(-1), Concat(None)
 
 
 class NumPyAdapter(Views):
-    quick_take, quick_repeat = staticmethod(shortcuts.take), staticmethod(shortcuts.repeat)
+    quick_take = staticmethod(shortcuts.take)
+    quick_repeat = staticmethod(shortcuts.repeat)
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         return super().apply(*_on_arrays(request, arrays), options)
@@ -40,10 +41,9 @@ class NumPyAdapter(Views):
         return super().apply_scaled(*_on_arrays(request, arrays), options, scaling)
 
     def quick_join(self, arrays: Any, axis: Any, stacks: bool) -> Array | None:
-        is_small = (
-            stacks and type(axis) is int and axis in (0, -1) and len(arrays) <= tuning.TINY_ITEMS
-        )
-        return _one_array(arrays) if is_small else None
+        if stacks and type(axis) is int and axis in (0, -1) and len(arrays) <= tuning.TINY_ITEMS:
+            return _one_array(arrays)
+        return None
 
     def group_of(self, array: Array) -> Group:
         return super().group_of(array if type(array) is np.ndarray else plain_array(array))
@@ -84,55 +84,54 @@ def _on_arrays(request: Request, values: Arrays) -> tuple[Request, Arrays]:
 
 def _one_array(numbers: Any) -> NDArray[Any] | None:
     """None unless they are numbers of one type."""
-    if (
-        not numbers
-        or (kind := type(numbers[0])) not in _SCALARS
-        or countOf(map(type, numbers), kind) < len(numbers)
-    ):
+    if not numbers:
+        return None
+    cls = type(numbers[0])
+    if cls not in _SCALARS or countOf(map(type, numbers), cls) < len(numbers):
         return None
     try:
-        return np.fromiter(numbers, kind, len(numbers))
+        return np.fromiter(numbers, cls, len(numbers))
     except OverflowError:
         return None
 
 
 def plain_array(value: Any) -> NDArray[Any]:
-    return plain_arrays((value,))[0]  # type: ignore[no-any-return]
+    array: NDArray[Any] = plain_arrays((value,))[0]
+    return array
 
 
 def plain_arrays(values: Arrays) -> Arrays:
     """`np.asarray` of each, but refusing whatever that would lose or merely wrap."""
-    kinds = set(map(type, values))
-    for kind in kinds:
-        refuse_labelled(kind)  # Converting a lazy table would load it.
+    classes = set(map(type, values))
+    for cls in classes:
+        refuse_labelled(cls)  # Converting a lazy table would load it.
     arrays = tuple(map(np.asarray, values))
     level: Any = values
     while True:
-        for kind in kinds - _NUMBERS:
-            _check_kind(kind, arrays)
-        if not (nests := {kind for kind in kinds if issubclass(kind, _NESTS)}):
+        for cls in classes - _NUMBERS:
+            _check_type(cls, arrays)
+        if not (nests := {cls for cls in classes if issubclass(cls, _NESTS)}):
             return arrays
-        level = level if nests == kinds else [item for item in level if type(item) in nests]
+        level = level if nests == classes else [item for item in level if type(item) in nests]
         level = list(chain.from_iterable(level))
-        kinds = set(map(type, level))
+        classes = set(map(type, level))
 
 
-def _check_kind(kind: type, arrays: Arrays) -> None:
-    refuse_labelled(kind)
-    if issubclass(kind, np.ndarray) and kind not in (np.ndarray, np.memmap):
+def _check_type(cls: type, arrays: Arrays) -> None:
+    refuse_labelled(cls)
+    if issubclass(cls, np.ndarray) and cls not in (np.ndarray, np.memmap):
         raise TypeError(
-            f"a {kind.__name__} may hold more than its bytes; "
-            "pass np.asarray(x) to move those alone"
+            f"a {cls.__name__} may hold more than its bytes; pass np.asarray(x) to move those alone"
         )
     # NumPy reads a mapping that is not a dict as the list of its keys.
-    if issubclass(kind, Mapping):
-        raise TypeError(f"a {kind.__name__} is not an array; for dicts, see restride.tree")
-    is_array = hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")
-    if not (is_array or issubclass(kind, (*_NESTS, str, bytes))) and any(
-        x.dtype == object for x in arrays
-    ):
+    if issubclass(cls, Mapping):
+        raise TypeError(f"a {cls.__name__} is not an array; for dicts, see restride.tree")
+    is_array = hasattr(cls, "__array__") or hasattr(cls, "__array_interface__")
+    if is_array or issubclass(cls, (*_NESTS, str, bytes)):
+        return
+    if any(x.dtype == object for x in arrays):
         raise TypeError(
-            f"a {kind.__name__} is not an array; load or convert its data first, "
+            f"a {cls.__name__} is not an array; load or convert its data first, "
             "or pass np.asarray(x, dtype=object) to move objects"
         )
 

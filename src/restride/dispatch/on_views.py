@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from itertools import accumulate, pairwise
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from restride.plans.casting import Casting, check_casts
 from restride.plans.encodings import Encoding
 from restride.plans.gathers import Gather
 from restride.plans.joins import Block, Concat
-from restride.plans.operands import Dims, DType, Group
+from restride.plans.operands import Dims, DType, Group, total_bytes
 from restride.plans.orders import Order, result_axes
 from restride.plans.plan import Plan, Request
 from restride.plans.scaling import Scaling
@@ -47,15 +47,20 @@ Runner = Callable[[tuple[Any, ...], Host], None]
 def runner_for(
     moves: list[Move], sources: int, settings: Settings, is_once: bool = False
 ) -> Runner:
-    """On kernels, if there are any for these moves. Those that run once may not wait for more."""
-    engine, program, nbytes = engine_for(settings), None, sum([x.nbytes for x in moves])
+    """On kernels if there are any for these moves, and else as NumPy's assignments.
+
+    Moves that run only once get a new kernel only if they are large enough to repay compiling it.
+    """
+    engine = engine_for(settings)
+    nbytes = sum([move.nbytes for move in moves])
+    program = None
     if engine and has_kernels(moves, engine.program, target := target_for(settings.isa)):
         with engine.if_worth_compiling(nbytes / tuning.COMPILE_FROM) if is_once else nullcontext():
             program = engine.program.program_for(moves, sources, target)
     if program is None:
         return lambda operands, host: run_moves(moves, operands[:sources], operands[sources:], host)
-    code = program.code, program.memory
-    return lambda operands, host: engine.run(code[0], nbytes, operands, host)
+    kept = program.code, program.memory  # The code points into the memory, so hold both.
+    return lambda operands, host: engine.run(kept[0], nbytes, operands, host)
 
 
 def any_mapped(arrays: Arrays) -> bool:
@@ -71,8 +76,21 @@ def copy_mapped(
     BlockedCopy(mapping, [InMemory(source)], InMemory(destination)).run(copy, scaling)
 
 
+def zero_gaps(result: Any) -> None:
+    """Clear a new array of records, since assignment leaves the bytes between fields stale."""
+    if result.dtype.names and not result.dtype.hasobject:
+        result.view(f"V{result.itemsize}")[...] = b""
+
+
+class _Row(NamedTuple):
+    """An innermost list of a `block`, and the sizes that it joins to."""
+
+    arrays: Arrays
+    dims: Dims
+
+
 class ViewCall:
-    """It is planned anew each time. Making one checks all that does not depend on addresses."""
+    """A call that is planned anew. Making one checks all that does not depend on addresses."""
 
     def __init__(
         self,
@@ -84,19 +102,20 @@ class ViewCall:
         casting: Casting,
         order: Order,
     ) -> None:
-        self.sources, self._keeps_gaps, self._is_new = sources, keeps_gaps, out is None
-        self.rows: list[tuple[Arrays, Dims]] = []
+        self.sources = sources
+        self._keeps_gaps = keeps_gaps
+        self._is_new = out is None
+        self.rows: list[_Row] = []
         if isinstance(request, Block) and len(sources) > tuning.MOST_GROUPS:
             dtypes = set(map(attrgetter("dtype"), sources))
             check_casts(tuple(Group((), old) for old in dtypes), dtype, casting)
             if are_movable({dtype, *dtypes}, keeps_gaps):
                 self.rows = _rows_of(request, sources)
-        if isinstance(request, Block) and (rows := self.rows):
-            self.layouts, joined = (
-                memory_of(rows[0][0][:1]),
-                [Group(dims, dtype) for _, dims in rows],
-            )
-            self.plan = Block(((1,) * len(rows), *request.list_lengths[1:])).plan(tuple(joined))
+        if isinstance(request, Block) and self.rows:
+            # Plan only how the rows fit together. Each is then a concat of its own.
+            self.layouts = memory_of(self.rows[0].arrays[:1])
+            of_rows = Block(((1,) * len(self.rows), *request.list_lengths[1:]))
+            self.plan = of_rows.plan(tuple([Group(row.dims, dtype) for row in self.rows]))
         else:
             self.layouts = memory_of(sources)
             self.plan = request.plan(operands_of(self.layouts), dtype, casting)
@@ -106,8 +125,9 @@ class ViewCall:
 
     def moves(self, host: Host) -> list[Move] | None:
         """None where NumPy has to run the steps, or would finish them before these were found."""
-        plan, groups = self.plan, max(len(self.layouts), len(self.destinations))
-        nbytes, dtype = sum([group.nbytes for group in plan.outputs]), plan.outputs[0].dtype
+        plan = self.plan
+        groups = max(len(self.layouts), len(self.destinations))
+        nbytes, dtype = total_bytes(plan.outputs), plan.outputs[0].dtype
         if plan.has(Encoding, Gather) or not is_movable(plan, self._keeps_gaps):
             return None
         is_small = self._effort(nbytes) < tuning.FOLD_FROM + groups * tuning.FOLD_FROM_EACH
@@ -123,55 +143,54 @@ class ViewCall:
 
     def _effort(self, nbytes: int) -> int:
         """How long NumPy would take over the steps, in bytes of a plain copy."""
-        plan, (dims, dtype, strides, _) = self.plan, self.layouts[0]
+        plan = self.plan
+        dims, dtype, strides, _ = self.layouts[0]
         followed: list[float] = list(strides)
         for step, inputs in plan.steps_with_inputs():
             followed = step.follow(followed, inputs[0])
         has_rows = followed[-1:] == [dtype.itemsize] and dims[-1:] >= (tuning.WIDE_ROW,)
         passes = 1 + sum([isinstance(step, Pad | Splice) for step in plan.steps])
-        return passes * nbytes + (
-            0 if has_rows else nbytes // max(1, dtype.itemsize) * tuning.LONE_ITEM_COST
-        )
+        lone_items = 0 if has_rows else nbytes // max(1, dtype.itemsize)
+        return passes * nbytes + lone_items * tuning.LONE_ITEM_COST
 
     def write(self, results: Arrays, views: Any, settings: Settings, is_once: bool = False) -> None:
         """`views` is the adapter that makes the calls within this one."""
-        plan, sources, inner, host = self.plan, self.sources, views.inner, views.host
+        plan, sources = self.plan, self.sources
+        inner, host = views.inner, views.host
         if self.rows:
-            for (row, _), window in zip(
-                self.rows, Namespace().run(plan.inverse, results), strict=True
-            ):
-                inner(Concat(-1), row, (window,))
+            windows = Namespace().run(plan.inverse, results)
+            for row, window in zip(self.rows, windows, strict=True):
+                inner(Concat(-1), row.arrays, (window,))
         elif self._goes_piece_by_piece(results):
             pieces = Namespace().run(plan.without_casts(), sources)
             for piece, result in zip(pieces, results, strict=True):
                 inner(Copy(), (piece,), (result,))
         elif (moves := self.moves(host)) is None:
             for result, values in self._by_numpy(results, host):
-                if self._is_new and result.dtype.names and not result.dtype.hasobject:
-                    result.view(f"V{result.itemsize}")[...] = b""  # Its gaps must not be stale.
-                (assign if result.dtype == values.dtype else host.cast)(result, values)
+                if self._is_new:
+                    zero_gaps(result)
+                store = assign if result.dtype == values.dtype else host.cast
+                store(result, values)
         elif suits_blocks(plan) and any_mapped((*sources, *results)):
             copy_mapped(views.copy_block, plan, *sources, *results)
         else:
             runner_for(moves, len(sources), settings, is_once)((*sources, *results), host)
 
     def _by_numpy(self, results: Arrays, host: Host) -> Iterable[tuple[Any, Any]]:
-        """Places in the results, with their values. Where it can, it leaves NumPy only views."""
+        """Places in the results, with their values, which are views wherever that is possible."""
         plan, bare = self.plan, self.plan.without_casts()
         # NumPy would promote in a join of its own, and pad in the operands' type.
-        needs_casts = any([isinstance(step, Join | Pad) for step in bare.steps[:-1]]) or bare.has(
-            Pad
-        )
+        needs_casts = any([isinstance(step, Join) for step in bare.steps[:-1]]) or bare.has(Pad)
         if needs_casts or not is_movable(plan, self._keeps_gaps) or plan.outputs[0].dtype.names:
             return zip(results, _HostCasts(host).run(plan, self.sources), strict=True)
         plan = bare
+        are_few = len(self.sources) <= tuning.FEW_TINY_OPERANDS
+        # A last step that would copy is undone on the result instead.
         match plan.steps[-1:], results:
             case [Reshape()], [result] if result.flags.c_contiguous:
                 plan = plan.cut(len(plan.steps) - 1)[0]
                 results = (result.reshape(plan.outputs[0].dims),)
-            case [Join(axis, [_])], [result] if len(
-                self.sources
-            ) <= tuning.FEW_TINY_OPERANDS or self.plan.has(Cast):
+            case [Join(axis, [_])], [result] if are_few or self.plan.has(Cast):
                 plan = plan.cut(len(plan.steps) - 1)[0]
                 lengths = [dims[axis] for dims, _, repeat in plan.outputs for _ in range(repeat)]
                 results = tuple(Namespace().cut(result, lengths, axis))
@@ -179,7 +198,7 @@ class ViewCall:
 
     def _goes_piece_by_piece(self, results: Arrays) -> bool:
         """A split into many unlike pieces has no template, but the copy of each piece has."""
-        nbytes = sum([group.nbytes for group in self.plan.outputs])
+        nbytes = total_bytes(self.plan.outputs)
         is_many = len(self.sources) == 1 and len(self.destinations) > tuning.MOST_GROUPS
         are_large = nbytes >= len(results) * tuning.LONG_SPLIT
         return is_many and are_large and is_movable(self.plan, self._keeps_gaps)
@@ -187,23 +206,26 @@ class ViewCall:
 
 class _HostCasts(Namespace):
     def __init__(self, host: Host) -> None:
-        self.xp, self.host = np, host
+        self.xp = np
+        self.host = host
 
     def astype(self, x: Any, dtype: DType) -> Any:
-        self.host.cast(result := np.empty_like(x, dtype), x)
+        result = np.empty_like(x, dtype)
+        self.host.cast(result, x)
         return result
 
 
-def _rows_of(request: Block, arrays: Arrays) -> list[tuple[Arrays, Dims]]:
-    """The innermost lists and the sizes that each joins to. Nothing if one cannot be joined."""
+def _rows_of(request: Block, arrays: Arrays) -> list[_Row]:
+    """Empty if one of them cannot be joined."""
     shapes = [x.shape for x in arrays]
     ranks = set(map(len, shapes))
-    if ranks != {rank := max(*ranks, len(request.list_lengths))}:
+    rank = max(*ranks, len(request.list_lengths))
+    if ranks != {rank}:
         return _rows_of(request, tuple([x[(None,) * (rank - x.ndim) + (...,)] for x in arrays]))
     rows = []
     for start, stop in pairwise(accumulate(request.list_lengths[0], initial=0)):
         *outer, widths = zip(*shapes[start:stop], strict=True)
         if any([min(sizes) < max(sizes) for sizes in outer]):
             return []
-        rows.append((arrays[start:stop], (*shapes[start][:-1], sum(widths))))
+        rows.append(_Row(arrays[start:stop], (*shapes[start][:-1], sum(widths))))
     return rows

@@ -1,11 +1,10 @@
-"""A call that has no template, and is not worth one, as the library's own function.
+"""Leave a call that has no template, and is not worth one, to the library's own function.
 
 Planning would take longer than the move, so nothing is checked beforehand. Whatever the library
 refuses goes the usual way, which either does it or words the error.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import chain
 from math import prod
 from operator import mul
 from typing import Any
@@ -19,7 +18,7 @@ from restride.native import tuning
 from restride.plans.casting import check_casts, is_number
 from restride.plans.gathers import Take
 from restride.plans.joins import Concat, Stack
-from restride.plans.operands import Dims, DType, Group
+from restride.plans.operands import Dims, DType, Group, total_bytes
 from restride.plans.plan import Plan, Request
 from restride.plans.rearrangements import Rearrange
 from restride.plans.scaling import Scaling, working_dtype
@@ -45,7 +44,8 @@ def one_off(
     scaling: Scaling | None,
 ) -> Arrays | None:
     """`dtypes` are the operands' distinct ones, and `dtype` the results'. None if it cannot."""
-    source, result, first = adapter.numpy_dtype(dtypes[0]), adapter.numpy_dtype(dtype), arrays[0]
+    source, result = adapter.numpy_dtype(dtypes[0]), adapter.numpy_dtype(dtype)
+    first = arrays[0]
     is_usual = options.out is None and options.order == "C" and len(dtypes) == 1 and first.ndim
     if not (is_usual and _suits(request, source, result, scaling)):
         return None
@@ -54,9 +54,11 @@ def one_off(
     try:
         if options is not DEFAULTS:
             check_casts((Group((), source),), result, options.casting)
-        given = adapter, request, arrays, dtype
-        is_numpys = type(first) is np.ndarray
-        results: Arrays = native.loaded.in_our_memory(_made, *given) if is_numpys else _made(*given)
+        results: Arrays
+        if type(first) is np.ndarray:
+            results = native.loaded.in_our_memory(_made, adapter, request, arrays, dtype)
+        else:
+            results = _made(adapter, request, arrays, dtype)
         if scaling:
             _scale(adapter.views(results) or (), scaling)
     except _REFUSALS:
@@ -77,14 +79,14 @@ def _made(adapter: PlainAdapter, request: Request, arrays: Arrays, dtype: Any) -
 
 def _suits(request: Any, source: DType, result: DType, scaling: Scaling | None) -> bool:
     """Whether moving, then casting and then scaling gives just what the kernels would."""
-    kind = type(request)
-    if not ((kind in _FUNCTIONS or kind in _BY_STEPS) and is_number(source)):
+    cls = type(request)
+    if not ((cls in _FUNCTIONS or cls in _BY_STEPS) and is_number(source)):
         return False
-    if kind is Stack and request.pad is not None:
+    if cls is Stack and request.pad is not None:
         return False
     if source is result and not scaling:
         return True
-    if kind is PadBy or source.kind == "c" or not is_number(result):
+    if cls is PadBy or source.kind == "c" or not is_number(result):
         return False
     return not scaling or (result.kind == "f" and result == working_dtype(source, result))
 
@@ -99,6 +101,7 @@ def _is_long(adapter: PlainAdapter, x: Array, dims: Dims, count: int) -> bool:
 
 
 def _new(adapter: PlainAdapter, x: Array, dims: Dims, dtype: Any, operand: Array) -> Array:
+    """`x` itself if it will do as a result, and else a copy."""
     if x.dtype is dtype and x.shape == dims and adapter.is_new(x, operand):
         return x
     result = adapter.empty(dims, dtype, prod(dims) * dtype.itemsize)
@@ -115,7 +118,7 @@ def _scale(results: Arrays, scaling: Scaling) -> None:
 
 
 def _by_steps(library: Namespace, plan: Plan, arrays: Arrays) -> Values:
-    if sum([group.nbytes for group in plan.outputs]) > tuning.TRACE_FROM:
+    if total_bytes(plan.outputs) > tuning.TRACE_FROM:
         return ()
     every = [dims for dims, _, repeat in plan.outputs for _ in range(repeat)]
     if plan.steps and type(plan.steps[-1]) is Reshape:  # It might copy.
@@ -142,12 +145,13 @@ def _rolled(xp: Any, request: Roll, arrays: Arrays) -> Values:
 def _tiled(xp: Any, request: Tile, arrays: Arrays) -> Values:
     (x,) = arrays
     rank = max(x.ndim, len(request.repetitions))
-    times, dims = (
-        (1,) * (rank - len(each)) + tuple(each) for each in (request.repetitions, x.shape)
-    )
+    times = (1,) * (rank - len(request.repetitions)) + request.repetitions
+    dims = (1,) * (rank - x.ndim) + tuple(x.shape)
     if min(times) < 1:
         return ()
-    once, often = ([*chain(*zip(each, dims, strict=True))] for each in ((1,) * rank, times))
+    # Each axis gets a new one before it, along which it is broadcast.
+    once = [size for own in dims for size in (1, own)]
+    often = [size for pair in zip(times, dims, strict=True) for size in pair]
     return ((xp.broadcast_to(x.reshape(once), often), tuple(map(mul, times, dims))),)
 
 
@@ -158,7 +162,8 @@ def _repeated(xp: Any, request: Repeat, arrays: Arrays) -> Values:
 
 
 def _taken(xp: Any, request: Take, arrays: Arrays) -> Values:
-    (x,), axis = arrays, request.axis
+    (x,) = arrays
+    axis = request.axis
     # NumPy would first copy the whole of a view.
     if len(request.dims) != 1 or not x.nbytes or (xp is np and not x.flags.c_contiguous):
         return ()
@@ -181,5 +186,5 @@ _FUNCTIONS: dict[type, Callable[[Any, Any, Arrays], Values]] = {
     Repeat: _repeated,
     Take: _taken,
 }
-"""Those of the array API standard."""
+"""The requests that the array API standard has a function for."""
 _BY_STEPS = frozenset({SplitBy, Unstack, Rearrange, PadBy})

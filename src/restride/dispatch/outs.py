@@ -19,11 +19,14 @@ def writable_views(out: Arrays) -> Arrays:
 
 
 def claim(adapter: PlainAdapter, arrays: Arrays, out: Arrays, views: Any, meets: bool) -> bool:
-    """Announce the write to `out`, unless it may overlap an input. `meets` is by address alone."""
+    """Whether `out` is apart from every input. If so, its library is told of the coming write.
+
+    `meets` says whether their addresses overlap. Two maps of one file may alias even if not.
+    """
     check_apart(views)
     if meets:
         return False
-    borrowed = [pair for pair in zip(out, views, strict=True) if not pair[1].flags.owndata]
+    borrowed = [(x, view) for x, view in zip(out, views, strict=True) if not view.flags.owndata]
     mapped = [view for x, view in borrowed if adapter_for(type(x)).may_be_mapped(x)]
     sources = adapter.views(tuple(filter(adapter.may_be_mapped, arrays))) if mapped else ()
     if sources and may_alias(mapped, sources):

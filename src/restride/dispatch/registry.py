@@ -47,23 +47,25 @@ def _find(array_type: type) -> Adapter:
 adapter_for: Callable[[type], Adapter] = _find
 
 
-def refuse_labelled(kind: type) -> None:
-    """Tables of any library, and whatever else is indexed by labels."""
-    from_xarray = any(base.__module__.startswith("xarray.") for base in kind.__mro__)
-    if from_xarray or any(hasattr(kind, name) for name in _MARKS_OF_LABELS):
-        loaded = "x" if hasattr(kind, "__array__") else "x.collect()"
-        is_table = not from_xarray and (hasattr(kind, "columns") or hasattr(kind, "column_names"))
-        matrix = f"for a matrix of its columns call stack_columns({loaded}), or " * is_table
+def refuse_labelled(cls: type) -> None:
+    """Raise for the tables of any library, and for whatever else is indexed by labels."""
+    from_xarray = any(base.__module__.startswith("xarray.") for base in cls.__mro__)
+    if from_xarray or any(hasattr(cls, name) for name in _MARKS_OF_LABELS):
+        loaded = "x" if hasattr(cls, "__array__") else "x.collect()"
+        is_table = not from_xarray and (hasattr(cls, "columns") or hasattr(cls, "column_names"))
+        matrix = (
+            f"for a matrix of its columns call stack_columns({loaded}), or " if is_table else ""
+        )
         raise TypeError(
-            f"a {kind.__name__} has labels, which would be lost; {matrix}"
+            f"a {cls.__name__} has labels, which would be lost; {matrix}"
             f"put them in one order and pass np.asarray({loaded}), or use its own methods"
         )
 
 
-def _is_array(kind: type) -> bool:
+def _is_array(cls: type) -> bool:
     # h5py's views of a dataset, such as `astype` gives, have no chunks and are read like lists.
-    return hasattr(kind, "shape") and (
-        not kind.__module__.startswith("h5py.") or hasattr(kind, "chunks")
+    return hasattr(cls, "shape") and (
+        not cls.__module__.startswith("h5py.") or hasattr(cls, "chunks")
     )
 
 
@@ -77,12 +79,12 @@ def common_adapter(arrays: Arrays, out: Arrays | None = None) -> Adapter:
         return adapter
     types = list(dict.fromkeys(map(type, arrays)))
     adapter = adapter_for(types[0])
-    for kind in types[1:]:
-        other = adapter_for(kind)
+    for cls in types[1:]:
+        other = adapter_for(cls)
         if other.takes(adapter):
             adapter = other
         elif not adapter.takes(other):
-            number = [*map(type, arrays)].index(kind)
+            number = [*map(type, arrays)].index(cls)
             raise TypeError(
                 f"operand {number} belongs to {other.name}, but operand 0 to {adapter.name}; "
                 "convert them to one library first"

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import NDArray
 
+from restride.dispatch.bindings import MOST_REPEATED
 from restride.memory.allocation import allocating
 from restride.native import tuning
 from restride.native.tuning import TINY_ITEMS
@@ -64,9 +65,9 @@ def repeat(x: Any, counts: NDArray[Any], axis: int | None) -> NDArray[Any] | Non
         return None
     if (x.itemsize if axis is None else x.strides[axis]) > tuning.NUMPY_REPEAT:
         return None
-    counts = counts.copy()  # NumPy would overrun its result, were another thread to raise one.
+    counts = counts.copy()  # NumPy would overrun its result if another thread raised a count.
     nbytes = x.nbytes // len(counts) * counts.sum(dtype=float)
-    is_valid = counts.min() >= 0 and nbytes < 1 << 60
+    is_valid = counts.min() >= 0 and nbytes < MOST_REPEATED
     return allocating(x.repeat, nbytes, counts, axis) if is_valid else None
 
 

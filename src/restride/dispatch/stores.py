@@ -7,6 +7,7 @@ import numpy as np
 from restride.dispatch.adapter import Adapter, Array, Arrays, Options, check_out
 from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.dispatch.numpy_arrays import plain_array
+from restride.dispatch.on_views import zero_gaps
 from restride.dispatch.outs import writable_views
 from restride.dispatch.registry import adapter_for
 from restride.memory.allocation import empty
@@ -41,15 +42,15 @@ class StoreAdapter(Adapter):
     ) -> Arrays:
         if len(arrays) > tuning.MOST_GROUPS and _fit_in_memory(arrays, options.out):
             # The loop takes longer over each small operand than joining them all does.
-            joining = request, arrays, options._replace(out=None)
-            joined = NUMPY.apply_scaled(*joining, scaling) if scaling else NUMPY.apply(*joining)
+            joined = _in_memory(request, arrays, options._replace(out=None), scaling)
             return self.apply(Copy(), joined, Options(options.out))
         sources = [_store_of(x) for x in arrays]
         plan = self.plan(request, arrays, options)
         if scaling:
             NUMPY.check_scaling(plan, options, scaling)
         is_one_empty = operand_count(plan.outputs) == 1 and not all(plan.outputs[0].dims)
-        mapping, outs = regrouping_of(plan), options.out or ()
+        mapping = regrouping_of(plan)
+        outs = options.out or ()
         if mapping is None and not is_one_empty:
             if isinstance(request, Take) or any(map(_is_store, outs)):
                 raise TypeError(
@@ -59,11 +60,7 @@ class StoreAdapter(Adapter):
             loaded = tuple(
                 [self.apply(Copy(), (x,), Options())[0] if _is_store(x) else x for x in arrays]
             )
-            return (
-                NUMPY.apply_scaled(request, loaded, options, scaling)
-                if scaling
-                else NUMPY.apply(request, loaded, options)
-            )
+            return _in_memory(request, loaded, options, scaling)
 
         destination = _destination(plan, sources, options)
         blocked = mapping and BlockedCopy(mapping, sources, destination)
@@ -71,7 +68,10 @@ class StoreAdapter(Adapter):
             adapter_for(type(out)).will_write(out)
         if blocked:
             blocked.run(NUMPY.copy_block, scaling)
-        return outs or (destination.array,)  # type: ignore[attr-defined]
+        if outs:
+            return outs
+        assert isinstance(destination, InMemory)
+        return (destination.array,)
 
     def group_of(self, array: Array) -> Group:
         store = _store_of(array)
@@ -84,7 +84,8 @@ class StoreAdapter(Adapter):
         return other in (self, NUMPY)
 
     def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
-        plan, sources = self.plan(request, arrays, options), [_store_of(x) for x in arrays]
+        plan = self.plan(request, arrays, options)
+        sources = [_store_of(x) for x in arrays]
         if (mapping := regrouping_of(plan)) is None:
             return ["the input is read into memory first"]
         ((dims, dtype, _),) = plan.outputs
@@ -93,18 +94,23 @@ class StoreAdapter(Adapter):
         return BlockedCopy(mapping, sources, destination).explain()
 
 
+def _in_memory(
+    request: Request, arrays: Arrays, options: Options, scaling: Scaling | None
+) -> Arrays:
+    if scaling:
+        return NUMPY.apply_scaled(request, arrays, options, scaling)
+    return NUMPY.apply(request, arrays, options)
+
+
 def _is_store(x: Array) -> bool:
     return adapter_for(type(x)).is_store
 
 
 def _fit_in_memory(arrays: Arrays, out: Arrays | None) -> bool:
     """Whether the result would take at most half the budget."""
-    are_plain = all([type(x) is np.ndarray for x in arrays])
-    return (
-        are_plain
-        and bool(out)
-        and 2 * sum([ADAPTER.group_of(x).nbytes for x in out or ()]) <= current_settings().memory
-    )
+    if not out or not all([type(x) is np.ndarray for x in arrays]):
+        return False
+    return 2 * sum([ADAPTER.group_of(x).nbytes for x in out]) <= current_settings().memory
 
 
 def check_stores_apart(outs: Arrays) -> None:
@@ -123,12 +129,12 @@ def _store_of(x: Array) -> Store:
 
 def _destination(plan: Plan, sources: list[Store], options: Options) -> Store:
     if options.out is None:
-        (result,), first = plan.outputs, sources[0]
+        (result,) = plan.outputs
+        first = sources[0]
         strides = dense_strides(first.dims, first.order, first.dtype.itemsize)
         axes = result_axes(plan, strides, options.order)
         array = empty(result.dims, result.dtype, result.nbytes, axes)
-        if result.dtype.names and not result.dtype.hasobject:
-            array.view(f"V{array.itemsize}")[...] = b""  # Its gaps must not be stale.
+        zero_gaps(array)
         return InMemory(array)
     stores = [_store_of(x if _is_store(x) else writable_views((x,))[0]) for x in options.out]
     check_out(plan.outputs, tuple([Group(store.dims, store.dtype) for store in stores]))

@@ -31,7 +31,7 @@ from restride.plans import encodings, steps
 from restride.plans.axes import SYMBOLIC_SIZES, inverse_permutation, with_size, wrap_axis
 from restride.plans.casting import Casting, as_dtype, check_casts, is_float, keeps_values
 from restride.plans.fill import Fill
-from restride.plans.gathers import Gather, Take, check_index_range, int64_indices, refuse_indices
+from restride.plans.gathers import Take, check_index_range, int64_indices, refuse_indices
 from restride.plans.joins import Concat, Stack
 from restride.plans.operands import (
     Dims,

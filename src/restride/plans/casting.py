@@ -96,7 +96,7 @@ def common_dtype(sources: Iterable[DType], dtype: Any = None, operands: Operands
     try:
         return np.result_type(*dtypes)
     except np.exceptions.DTypePromotionError:
-        odd = next(new for count, new in enumerate(dtypes, 1) if not _promote(dtypes[:count]))
+        odd = next(new for count, new in enumerate(dtypes, 1) if not _can_promote(dtypes[:count]))
         number = operand_count(takewhile(lambda group: group.dtype != odd, operands))
         raise np.exceptions.DTypePromotionError(
             f"operand {number} is {odd}, which has no common type with those before it "
@@ -104,7 +104,7 @@ def common_dtype(sources: Iterable[DType], dtype: Any = None, operands: Operands
         ) from None
 
 
-def _promote(dtypes: list[DType]) -> bool:
+def _can_promote(dtypes: list[DType]) -> bool:
     try:
         np.result_type(*dtypes)
     except np.exceptions.DTypePromotionError:

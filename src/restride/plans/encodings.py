@@ -18,10 +18,11 @@ WIDEST_SAMPLE = 56
 
 def value_bits(dtype: DType) -> int:
     """The low bits of an item that hold its value."""
-    is_narrow = dtype.itemsize == 1 and not issubclass(dtype.type, np.flexible)
-    return (
-        1 if dtype.kind == "b" else ElementType.of(dtype).bits if is_narrow else 8 * dtype.itemsize
-    )
+    if dtype.kind == "b":
+        return 1
+    if dtype.itemsize == 1 and not issubclass(dtype.type, np.flexible):
+        return ElementType.of(dtype).bits
+    return 8 * dtype.itemsize
 
 
 def narrows(bits: int, dtype: DType) -> bool:
@@ -30,7 +31,7 @@ def narrows(bits: int, dtype: DType) -> bool:
 
 
 def check_fit(lowest: int, highest: int, bits: int, dtype: DType) -> None:
-    least = -(1 << bits - 1) if dtype.kind == "i" else 0
+    least = -(1 << (bits - 1)) if dtype.kind == "i" else 0
     most = least + (1 << bits) - 1
     for value in highest, lowest:
         if not least <= value <= most:
@@ -49,7 +50,8 @@ class Encoding(Step):
 
     def batched(self, inputs: Operands, size: int) -> tuple[Step, ...]:
         # Packed bits fill whole bytes, so the batch can be packed as one long array.
-        flat, result = (size * inputs[0].dims[0],), (size, *self.results(inputs)[0].dims)
+        flat = (size * inputs[0].dims[0],)
+        result = (size, *self.results(inputs)[0].dims)
         return Reshape((flat,)), self, Reshape((result,))
 
     def tangent(self) -> NoReturn:

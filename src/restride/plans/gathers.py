@@ -73,7 +73,8 @@ class Take(Request):
         dims = operands[0].dims
         steps: list[Step] = []
         if self.axis is None and len(dims) != 1:
-            steps.append(Reshape((dims := (prod(dims),),)))
+            dims = (prod(dims),)
+            steps.append(Reshape((dims,)))
         axis = wrap_axis(self.axis or 0, len(dims))
         steps.append(Gather(axis, prod(self.dims), self.indices))
         if len(self.dims) != 1:
@@ -88,9 +89,10 @@ def _any_take(axis: int | None, rank: int) -> Take:
 
 def check_index_range(lowest: int, highest: int, length: int | None) -> None:
     """A length of None stands for the longest that there can be."""
-    size, axis = (1 << 63, "any axis") if length is None else (length, f"an axis of size {length}")
+    size = 1 << 63 if length is None else length
     for index in highest, lowest:
         if not -size <= index < size:
+            axis = "any axis" if length is None else f"an axis of size {length}"
             raise IndexError(f"index {index} is out of bounds for {axis}")
 
 

@@ -30,6 +30,11 @@ class Summary(NamedTuple):
     totals: Dims
     """The least, the greatest and the sum of the sizes on each axis."""
 
+    @property
+    def extremes(self) -> Operands:
+        """Two operands that can be joined only if all of them can."""
+        return Group(self.smallest, BYTES), Group(self.largest, BYTES)
+
     def short_axes(self, padded: Dims) -> list[int]:
         """Those on which some operand falls short of these sizes."""
         return [axis for axis, size in enumerate(self.smallest) if size != padded[axis]]
@@ -56,7 +61,7 @@ class Concat(Joining):
     def joined(self, summary: Summary) -> tuple[int, Dims]:
         if self.axis is None:
             return 0, (summary.items,)
-        self.steps((Group(summary.smallest, BYTES), Group(summary.largest, BYTES)))
+        self.steps(summary.extremes)  # It raises if the sizes disagree.
         axis = self.axis % len(summary.largest)
         return axis, with_size(summary.largest, axis, summary.totals[axis])
 
@@ -84,7 +89,7 @@ class Stack(Joining):
 
     def joined(self, summary: Summary) -> tuple[int, Dims]:
         if self.pad is None:
-            self.steps((Group(summary.smallest, BYTES), Group(summary.largest, BYTES)))
+            self.steps(summary.extremes)  # It raises if the sizes disagree.
         dims = self._padded(summary.largest)
         axis = wrap_axis(self.axis, len(dims) + 1)
         return axis, (*dims[:axis], summary.operands, *dims[axis:])
@@ -115,7 +120,7 @@ class Stack(Joining):
         return *steps, new_axis, Join(axis, (len(operands),))
 
     def _padded(self, largest: Dims, operands: Operands = ()) -> Dims:
-        """Errors name one of `operands`."""
+        """The sizes that every operand is padded to. `operands` serve only to word an error."""
         wanted = self.pad_to
         if wanted is None:
             return largest

@@ -40,7 +40,7 @@ Operands = tuple[Group, ...]
 
 def regrouped(groups: Iterable[Group]) -> Operands:
     """The same operands in the fewest groups."""
-    alike = groupby(groups, key=lambda group: group[:2])
+    alike = groupby(groups, key=lambda group: (group.dims, group.dtype))
     return tuple(Group(dims, dtype, operand_count(same)) for (dims, dtype), same in alike)
 
 
@@ -50,6 +50,10 @@ def one_by_one(operands: Operands) -> Operands:
 
 def operand_count(operands: Iterable[Group]) -> int:
     return sum(group.repeat for group in operands)
+
+
+def total_bytes(operands: Operands) -> int:
+    return sum([group.nbytes for group in operands])
 
 
 def type_name(dtype: DType) -> str:

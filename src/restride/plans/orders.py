@@ -28,12 +28,15 @@ def result_axes(plan: Plan, strides: Dims, order: Order | StoredAs) -> Dims | No
     if isinstance(order, StoredAs):
         return tuple(order)
     check_order(order)
-    if order != "K":
-        return None if order == "C" else tuple(range(len(plan.outputs[0].dims)))[::-1]
+    if order == "C":
+        return None
+    if order == "F":
+        return tuple(reversed(range(len(plan.outputs[0].dims))))
     # Axes that have no stride of their own, being new, broadcast or of size 1, go outermost.
     dims, dtype, _ = plan.inputs[0]
     kept = [
-        abs(step) if step and size > 1 else inf for size, step in zip(dims, strides, strict=True)
+        abs(stride) if stride and size > 1 else inf
+        for size, stride in zip(dims, strides, strict=True)
     ]
     if kept and strides[-1] == dtype.itemsize and dims[-1] == 1:
         kept[-1] = 0

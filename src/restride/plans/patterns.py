@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from restride.threads import import_late
 
 LONGEST_PATTERN = 4096
-_TAKEN = re.compile(r"\b(tensor|pattern|reduction)\b")
+_RESERVED = re.compile(r"\b(tensor|pattern|reduction)\b")
 """The names of einops' own arguments."""
 
 Factor = int | str
@@ -21,7 +21,7 @@ class Pattern(NamedTuple):
     given: dict[int, Product]
     """For each axis of the operand that has any, the factors that are known beforehand."""
     exact: frozenset[int]
-    """The axes that have no other."""
+    """The axes that have no other factors."""
     split: tuple[Product, ...]
     order: tuple[int, ...]
     added: dict[int, Product]
@@ -36,12 +36,15 @@ def read_pattern(text: str, rank: int, names: tuple[str, ...]) -> Pattern:
         raise ValueError(f"a pattern may have {LONGEST_PATTERN} characters, not {len(text)}")
     if text.count("->") != 1:
         raise ValueError("a pattern has one ->, between the input's axes and the result's")
-    einops, array = import_late("einops.array_api"), _StandIn(rank)
+    einops = import_late("einops.array_api")
+    array = _StandIn(rank)
     sizes = array.shape
     try:
-        # Lines, tabs and the like are only space, but einops knows just the one.
-        text = _TAKEN.sub(r"\1_axis", " ".join(text.lstrip("\ufeff").split()))
-        einops.repeat(array, text, **{_TAKEN.sub(r"\1_axis", name): _Size(name) for name in names})
+        # einops takes no white space but the plain space.
+        text = _RESERVED.sub(r"\1_axis", " ".join(text.lstrip("\ufeff").split()))
+        einops.repeat(
+            array, text, **{_RESERVED.sub(r"\1_axis", name): _Size(name) for name in names}
+        )
     except import_late("einops").EinopsError as error:
         raise ValueError(str(error).rpartition("\n")[2].strip()) from None
     return Pattern(
@@ -88,7 +91,9 @@ class _Size(int):
 
 
 def _factors(size: int) -> Product:
-    return size.factors if isinstance(size, _Size) else (size,) * (size != 1)
+    if isinstance(size, _Size):
+        return size.factors
+    return () if size == 1 else (size,)
 
 
 def _products(shape: Any) -> tuple[Product, ...]:
@@ -100,7 +105,9 @@ class _StandIn:
 
     def __init__(self, rank: int) -> None:
         self.shape: Any = tuple([_Size(f"#{axis}") for axis in range(rank)])
-        self.ndim, self.split, self._operand = rank, None, self.shape
+        self.ndim = rank
+        self._operand = self.shape
+        self.split: Any = None
         self.order: tuple[int, ...] = ()
         self.added: dict[int, Product] = {}
 
@@ -114,13 +121,16 @@ class _StandIn:
         return self
 
     def permute_dims(self, _: object, axes: Any) -> "_StandIn":
-        self.order, self.shape = tuple(axes), tuple([self.shape[axis] for axis in axes])
+        self.order = tuple(axes)
+        self.shape = tuple([self.shape[axis] for axis in axes])
         return self
 
     def expand_dims(self, _: object, axis: int) -> "_StandIn":
-        self.added[axis], self.shape = (), (*self.shape[:axis], 1, *self.shape[axis:])
+        self.added[axis] = ()
+        self.shape = (*self.shape[:axis], 1, *self.shape[axis:])
         return self
 
     def broadcast_to(self, _: object, shape: Any) -> "_StandIn":
-        self.added, self.shape = {axis: _factors(shape[axis]) for axis in self.added}, tuple(shape)
+        self.added = {axis: _factors(shape[axis]) for axis in self.added}
+        self.shape = tuple(shape)
         return self

@@ -39,8 +39,8 @@ class Plan:
     def repeats_items(self) -> bool:
         return any(step.repeats_items for step in self.steps)
 
-    def has(self, *kinds: type) -> bool:
-        return any(isinstance(step, kinds) for step in self.steps)
+    def has(self, *classes: type) -> bool:
+        return any(isinstance(step, classes) for step in self.steps)
 
     def steps_with_inputs(self) -> Iterator[tuple[Step, Operands]]:
         return zip(self.steps, self.stages, strict=False)
@@ -101,7 +101,7 @@ class Plan:
 class Request:
     """An operation with its axes or layout, but not its operands' sizes. Requests are hashable.
 
-    It is no `ABC`, for which `isinstance` would take a tenth of a small call's time.
+    It is not an `ABC`, for which `isinstance` would take a tenth of a small call's time.
     """
 
     promotes: ClassVar[bool] = False
@@ -125,7 +125,12 @@ class Request:
     def unsized(self) -> tuple["Request", Dims]:
         """The request that stands for all that differ only in their sizes, and this one's."""
         sizes: list[int] = []
-        generic = self.with_sizes(lambda size: sizes.append(size) or 0)  # type: ignore[func-returns-value]
+
+        def take_out(size: int) -> int:
+            sizes.append(size)
+            return 0
+
+        generic = self.with_sizes(take_out)
         return generic, tuple(sizes)
 
     def plan(

@@ -14,6 +14,7 @@ from restride.plans.steps import Permute, Reshape, Step
 from restride.shapes.checks import abridge
 
 MOST_AXES = 64
+_LONGEST_QUOTE = 200
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,9 @@ class Rearrange(Request):
             for axis, size in enumerate(dims):
                 values[f"#{axis}"] = _rest(pattern, axis, size, values)
         except ValueError as error:
+            quoted = abridge(self.pattern, _LONGEST_QUOTE)
             given = "".join(map(", {}={}".format, self.names, self.sizes))
-            raise ValueError(
-                f"cannot rearrange shape {dims} by {abridge(self.pattern, 200)}{given}: {error}"
-            ) from None
+            raise ValueError(f"cannot rearrange shape {dims} by {quoted}{given}: {error}") from None
         return pattern, values
 
 
@@ -80,8 +80,9 @@ class RearrangeList(Rearrange, Joining):
 
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         if odd := next((group for group in operands if group.dims != operands[0].dims), None):
+            quoted = abridge(self.pattern, _LONGEST_QUOTE)
             raise ValueError(
-                f"cannot rearrange a list by {abridge(self.pattern, 200)}: it holds the shapes "
+                f"cannot rearrange a list by {quoted}: it holds the shapes "
                 f"{operands[0].dims} and {odd.dims}; stack them first, with pad="
             )
         stacked = operand_count(operands), *operands[0].dims
@@ -94,6 +95,7 @@ class RearrangeList(Rearrange, Joining):
         )
         (result,) = Plan(operands, self.steps(operands)).outputs
         pattern, _ = self.solved((summary.operands, *summary.largest))
+        # Operands follow each other only if their axis stays whole and leads one of the result's.
         firsts = [product[:1] for product in pattern.merged]
         is_whole = 0 not in pattern.given and ("#0",) in firsts
         return (firsts.index(("#0",)), result.dims) if is_whole else None

@@ -32,7 +32,8 @@ class Relayout(Request):
     target: Layout | SparseLayout | None
 
     def steps(self, operands: Operands) -> tuple[Step, ...]:
-        logical, steps = operands[0], tuple[Step, ...]()
+        logical = operands[0]
+        steps: tuple[Step, ...] = ()
         if self.source is not None:
             packing = packing_of(self.source)
             (logical,) = packing.inputs
@@ -98,13 +99,15 @@ def _dense_steps(logical: Group, layout: Layout) -> Iterator[Step]:
     yield Reshape(((tiling.size,),))
 
     bits, count = layout.element_bits, tiling.aligned_size
+    # Packing works on whole bytes, so pad up to those, and afterwards drop the bytes not needed.
     yield Pad(((round_up(count, 8 // gcd(8, bits)),),))
     if bits:
         element_type = ElementType.of(logical.dtype)
         if bits < element_type.bits and logical.dtype.kind not in "biu":
             raise ShapeError(f"E({bits}) is too narrow for {element_type}; cast to a narrower type")
         yield PackBits(bits)
-        yield Slice(((-(-count * bits // 8),),))
+        nbytes = -(-count * bits // 8)
+        yield Slice(((nbytes,),))
 
 
 def _fill(padding: PaddingValue, logical: Group) -> Fill:

@@ -45,7 +45,8 @@ class Splice(Step):
     def inverse(self, inputs: Operands) -> Step:
         if not self.permutes:
             raise ValueError("the plan has no inverse: it repeats items")
-        position, placed = 0, []
+        position = 0
+        placed = []
         for run in [run for cycle in self.cycles for run in cycle.runs]:
             placed.append((run.start, Cycle((run._replace(start=position),))))
             position += run.length
@@ -61,6 +62,11 @@ def repeated(axis: int, length: int, times: int) -> Splice:
     return Splice(axis, (Cycle((Run(0, length),), times),))
 
 
+def _reordered(axis: int, *runs: Run) -> Splice:
+    """For runs that hold each item of the axis once."""
+    return Splice(axis, tuple([Cycle((run,)) for run in runs]), permutes=True)
+
+
 @dataclass(frozen=True)
 class Flip(Request):
     axes: Dims | None = None
@@ -68,7 +74,7 @@ class Flip(Request):
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         dims = operands[0].dims
         axes = range(len(dims)) if self.axes is None else wrap_distinct_axes(self.axes, len(dims))
-        return tuple([Splice(axis, (Cycle((Run(0, dims[axis], True),)),), True) for axis in axes])
+        return tuple([_reordered(axis, Run(0, dims[axis], backwards=True)) for axis in axes])
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,7 @@ class Roll(Request):
         for number in range(len(axes) if len(shifts) == 1 else len(shifts)):
             totals[wrap_axis(axes[number % len(axes)], len(dims))] += shifts[number % len(shifts)]
         return tuple(
-            Splice(axis, (Cycle((Run(size - cut, cut),)), Cycle((Run(0, size - cut),))), True)
+            _reordered(axis, Run(size - cut, cut), Run(0, size - cut))
             for axis, (size, shift) in enumerate(zip(dims, totals, strict=True))
             if size and (cut := shift % size)
         )
@@ -113,7 +119,8 @@ class Tile(Request):
         dims = operands[0].dims
         steps: list[Step] = []
         if (missing := len(self.repetitions) - len(dims)) > 0:
-            steps.append(Reshape((dims := (1,) * missing + dims,)))
+            dims = (1,) * missing + dims
+            steps.append(Reshape((dims,)))
         for axis, times in enumerate(self.repetitions, len(dims) - len(self.repetitions)):
             if times != 1:
                 steps.append(repeated(axis, dims[axis], times))
@@ -180,7 +187,8 @@ class PadBy(Request):
         )
 
     def _pads(self, operand: Group, widths: tuple[Dims, ...]) -> Iterator[Pad]:
-        dims, fills = operand.dims, _for_each_axis(self.fills, operand.dims, "constant_values")
+        dims = operand.dims
+        fills = _for_each_axis(self.fills, dims, "constant_values")
         distinct = {fill for pair in fills for fill in pair}
         for fill in distinct:
             fill.check(operand.dtype, "constant_values")
@@ -204,14 +212,15 @@ class PadBy(Request):
         skipped = int(self.mode == "reflect")
         if before + skipped <= size and after + skipped <= size:
             # Dividing, as for wider margins, is more than a compiler can do with symbolic sizes.
-            first, last = Run(skipped, before, True), Run(size - skipped - after, after, True)
+            first = Run(skipped, before, backwards=True)
+            last = Run(size - skipped - after, after, backwards=True)
             if self.mode == "wrap":
                 first, last = Run(size - before, before), Run(0, after)
             return tuple([Cycle((run,)) for run in (first, whole, last) if run.length])
         back = {
             "wrap": (),
-            "symmetric": (Run(0, size, True),),
-            "reflect": (Run(1, size - 2, True),),
+            "symmetric": (Run(0, size, backwards=True),),
+            "reflect": (Run(1, size - 2, backwards=True),),
         }
         return tuple(_window(Cycle((whole, *back[self.mode])), -before, before + size + after))
 
@@ -226,7 +235,7 @@ def _for_each_axis(pairs: tuple[Pair, ...], dims: Dims, name: str) -> tuple[Pair
 
 
 def _window(endless: Cycle, start: int, length: int) -> Iterator[Cycle]:
-    """So many items of a cycle that goes on for ever in both directions."""
+    """`length` items from `start`, of a cycle that goes on for ever in both directions."""
     period = endless.period
     head = min(length, -start % period)
     yield from _part(endless, start % period, start % period + head)
@@ -236,10 +245,10 @@ def _window(endless: Cycle, start: int, length: int) -> Iterator[Cycle]:
 
 
 def _part(cycle: Cycle, begin: int, end: int) -> Iterator[Cycle]:
+    """The items from `begin` to `end` within one period."""
     for start, length, backwards in cycle.runs:
         low, high = max(begin, 0), min(end, length)
         if low < high:
-            yield Cycle(
-                (Run(start + (length - high if backwards else low), high - low, backwards),)
-            )
+            skipped = length - high if backwards else low
+            yield Cycle((Run(start + skipped, high - low, backwards),))
         begin, end = begin - length, end - length

@@ -41,7 +41,8 @@ class SplitBy(Request):
                 f"sizes ({listed(sizes or ())}) must be lengths that add up to {length}, "
                 f"the size of axis {axis}"
             )
-        return (Split(axis, (tuple((size, len(list(same))) for size, same in groupby(sizes)),)),)
+        pieces = tuple((size, len(list(same))) for size, same in groupby(sizes))
+        return (Split(axis, (pieces,)),)
 
     def _equal_pieces(self, length: int, count: int) -> Pieces:
         if count < 1:
@@ -71,4 +72,5 @@ class Unstack(Request):
     def steps(self, operands: Operands) -> tuple[Step, ...]:
         dims = operands[0].dims
         axis = wrap_axis(self.axis, len(dims))
-        return Split(axis, (((1, dims[axis]),),)), Reshape((with_size(dims, axis),))
+        pieces = ((1, dims[axis]),)
+        return Split(axis, (pieces,)), Reshape((with_size(dims, axis),))

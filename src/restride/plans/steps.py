@@ -218,9 +218,8 @@ class Join(Step):
         return [tuple(islice(remaining, count)) for count in self.group_counts]
 
     def apply(self, executor: Executor, groups: list[Parts], inputs: Operands) -> list[Parts]:
-        return list(
-            map(executor.join, self.members(groups), self.members(inputs), repeat(self.axis))
-        )
+        members, olds = self.members(groups), self.members(inputs)
+        return list(map(executor.join, members, olds, repeat(self.axis)))
 
     def batched(self, inputs: Operands, size: int) -> tuple[Step, ...]:
         return (replace(self, axis=self.axis + 1),)
@@ -233,13 +232,11 @@ class Join(Step):
         return tuple(results)
 
     def inverse(self, inputs: Operands) -> Step:
-        return Split(
-            self.axis,
-            tuple(
-                tuple((dims[self.axis], repeat) for dims, _, repeat in groups)
-                for groups in self.members(inputs)
-            ),
-        )
+        pieces = [
+            tuple((dims[self.axis], repeat) for dims, _, repeat in groups)
+            for groups in self.members(inputs)
+        ]
+        return Split(self.axis, tuple(pieces))
 
     def __str__(self) -> str:
         return f"join on axis {self.axis}"

@@ -98,7 +98,6 @@ def _float_misfits(old: Array, new: Array) -> Any:
 
 
 def has_masked_items(value: Any) -> bool:
-    """It spares a program that has no masked arrays the import of `np.ma`."""
-    return (
-        type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value)
-    )
+    """`np.ma.is_masked`, without importing `np.ma` in a program that has no masked arrays."""
+    is_subclass = type(value) is not np.ndarray and isinstance(value, np.ndarray)
+    return is_subclass and np.ma.is_masked(value)

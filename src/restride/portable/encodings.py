@@ -23,9 +23,8 @@ def library_dtype(dtype: DType, xp: Any) -> Any:
 
 
 def uses_numpy_dtypes(xp: Any) -> bool:
-    return isinstance(getattr(xp.float32, "dtype", xp.float32), np.dtype) or (
-        xp.float32 is np.float32
-    )
+    sample = xp.float32
+    return sample is np.float32 or isinstance(getattr(sample, "dtype", sample), np.dtype)
 
 
 def run_encoding(step: Encoding, x: Array, operand: Group, xp: Any, fits: bool = False) -> Array:
@@ -37,15 +36,14 @@ def run_encoding(step: Encoding, x: Array, operand: Group, xp: Any, fits: bool =
             return _packed(_bytes_of(x, operand.dtype.newbyteorder("="), xp), bits, xp)
         case encodings.UnpackBits(bits, dtype):
             values = _from_bytes(_unpacked(x, bits, dtype.itemsize, xp), dtype, xp)
-            spare = 8 * dtype.itemsize - bits
+            spare = 8 * dtype.itemsize - bits  # Shifting these out and back extends the sign.
             return values << spare >> spare if dtype.kind == "i" and spare > 0 else values
         case encodings.Sparsify(capacity):
             items = _on_host(_bytes_of(x, operand.dtype, xp))
             return xp.asarray(_sparse(items, operand.dims, capacity), device=device(x))
         case encodings.Densify(capacity, dims, dtype):
-            items = xp.asarray(
-                _dense(_on_host(x), capacity, dims, dtype.itemsize), device=device(x)
-            )
+            on_host = _dense(_on_host(x), capacity, dims, dtype.itemsize)
+            items = xp.asarray(on_host, device=device(x))
             return xp.reshape(_from_bytes(items, dtype, xp), dims)
     raise TypeError(f"unknown step {step}")
 
@@ -94,6 +92,7 @@ def _on_host(x: Array) -> Array:
 
 
 def _packed(rows: Array, bits: int, xp: Any) -> Array:
+    """It works in digits: the most bits that divide both a byte and an element."""
     digit = gcd(bits, 8)
     digits = _in_rows(_to_digits(rows, digit, xp), rows.shape[1] * 8 // digit, xp)
     return _from_digits(_with_columns(digits, bits // digit, xp), digit, xp)

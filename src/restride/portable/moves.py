@@ -19,6 +19,9 @@ from restride.threads import Team
 
 Array = NDArray[Any]
 
+_STAGE_FROM = 16
+"""A transposed block is staged if the source's contiguous axis has at least this many items."""
+
 
 def run_moves(
     moves: Sequence[Move], sources: tuple[Any, ...], destinations: tuple[Any, ...], host: Host
@@ -34,23 +37,22 @@ def _views(
     move: Move, sources: tuple[Any, ...], destinations: tuple[Any, ...]
 ) -> Iterator[tuple[Array, Array]]:
     """A pair of views for each operand that the move visits."""
-    tables = [loop for loop in move.loops if any(map(is_table, loop[1:]))]
+    tables = [loop for loop in move.loops if is_table(loop.source) or is_table(loop.destination)]
     loops = [loop for loop in move.loops if loop not in tables] or [Loop(1, 0, 0)]
     dims, source_strides, strides = zip(*loops, strict=True)
     kind, old, new, constant, *_ = move.operation
     if kind != "cast":
-        old = new = np.dtype(
-            f"u{old.itemsize}" if old.itemsize in (1, 2, 4, 8) else f"V{old.itemsize}"
-        )
+        size = old.itemsize
+        old = new = np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
     if kind == "fill":
         sources = (np.frombuffer(constant, np.uint8),)
     for index in product(*(range(loop.extent) for loop in tables)):
         steps = list(zip(index, tables, strict=True))
-        number, offset = split_address(move.source + sum(i * loop.source for i, loop in steps))
+        read = move.source + sum(i * loop.source for i, loop in steps)
+        written = move.destination + sum(i * loop.destination for i, loop in steps)
+        number, offset = split_address(read)
         source = view_of(sources[number], offset, dims, source_strides, old)
-        number, offset = split_address(
-            move.destination + sum(i * loop.destination for i, loop in steps)
-        )
+        number, offset = split_address(written)
         yield source, view_of(destinations[number], offset, dims, strides, new)
 
 
@@ -61,10 +63,10 @@ def _copy_in_blocks(copy: Any, destination: Array, source: Array, host: Host) ->
     )
     grid = tuple(-(-size // step) for size, step in zip(source.shape, block, strict=True))
     inner = min(range(source.ndim), key=lambda axis: abs(source.strides[axis]))
-    transposes = inner != source.ndim - 1 and source.shape[inner] >= 16 and prod(grid) > 1
+    stages = inner != source.ndim - 1 and source.shape[inner] >= _STAGE_FROM and prod(grid) > 1
 
     def copy_piece(piece: tuple[slice, ...]) -> None:
-        staging = _staging_like(source, block) if transposes else None
+        staging = _staging_like(source, block) if stages else None
         for corner in product(*(range(span.start, span.stop) for span in piece)):
             where = tuple(
                 slice(i * step, (i + 1) * step) for i, step in zip(corner, block, strict=True)

@@ -30,34 +30,31 @@ def scaled_results(
     dtype = plan.outputs[0].dtype
     sources = [group.dtype for group in plan.inputs for _ in range(group.repeat)]
     working = {source: library.working_dtype(source, dtype) for source in sources}
-    kinds = list(dict.fromkeys(working.values()))
-    is_uniform = len(kinds) == 1 and not plan.has(Pad)
-    if not is_uniform and all(
-        [getattr(x, "shape", ()) == () and not isinstance(x, list | tuple) for x in scaling]
-    ):
-        # Numbers are the same everywhere, so they can come first.
-        pairs = zip(arrays, sources, strict=True)
-        return tuple(
-            move(
-                request,
-                tuple([library.scaled(x, scaling, working[old], dtype) for x, old in pairs]),
-                dtype,
-            )
-        )
+    distinct = list(dict.fromkeys(working.values()))
+    is_uniform = len(distinct) == 1 and not plan.has(Pad)
+    pairs = zip(arrays, sources, strict=True)
+    if not is_uniform and all(map(_is_single, scaling)):
+        # Single factors are the same everywhere, so they can be applied before the move.
+        scaled = tuple([library.scaled(x, scaling, working[old], dtype) for x, old in pairs])
+        return tuple(move(request, scaled, dtype))
     unpadded = request.with_fills(lambda _: ZERO)
-    carrier = sources[0] if len(working) == 1 else np.result_type(*kinds)
+    carrier = sources[0] if len(working) == 1 else np.result_type(*distinct)
     moved = move(unpadded, tuple(arrays), carrier)
     if is_uniform:
-        return tuple([library.scaled(x, scaling, kinds[0], dtype) for x in moved])
+        return tuple([library.scaled(x, scaling, distinct[0], dtype) for x in moved])
 
-    # The same move of labels tells where each item came from, or that it is padding.
-    pairs = zip(arrays, sources, strict=True)
+    # The same move of labels tells each item's working dtype, or with 0 that it is padding.
     marks = tuple(
-        [library.full_like(x, 1 + kinds.index(working[old]), _LABELS) for x, old in pairs]
+        [library.full_like(x, 1 + distinct.index(working[old]), _LABELS) for x, old in pairs]
     )
-    (labels,), (result,) = move(unpadded, marks, _LABELS), move(request, marks, dtype)
-    for label, kind in enumerate(kinds, 1):
+    (labels,) = move(unpadded, marks, _LABELS)
+    (result,) = move(request, marks, dtype)  # Only its padding is kept.
+    for label, own in enumerate(distinct, 1):
         result = library.where(
-            labels == label, library.scaled(moved[0], scaling, kind, dtype), result
+            labels == label, library.scaled(moved[0], scaling, own, dtype), result
         )
     return (result,)
+
+
+def _is_single(factor: Any) -> bool:
+    return getattr(factor, "shape", ()) == () and not isinstance(factor, list | tuple)

@@ -49,24 +49,19 @@ class Namespace:
         return [self.xp.reshape(x, dims) for x in parts]
 
     def pad(self, parts: Arrays, old: Group, dims: Dims, corner: Dims, fill: Fill) -> Arrays:
-        xp, value = self.xp, fill.item(old.dtype)
-        scalar = value if uses_numpy_dtypes(xp) else value.item()
+        value = fill.item(old.dtype)
+        scalar = value if uses_numpy_dtypes(self.xp) else value.item()
+
+        def margin(axis: int, width: int, like: Any) -> Arrays:
+            if not width:
+                return []
+            sizes = *dims[:axis], width, *old.dims[axis + 1 :]  # Earlier axes are padded by now.
+            return [self.xp.full(sizes, scalar, dtype=like.dtype, device=device(like))]
+
         for axis, (size, start) in enumerate(zip(old.dims, corner, strict=True)):
             if size != dims[axis]:
-                current, like = (*dims[:axis], *old.dims[axis:]), parts[0]
-                before, after = (
-                    [
-                        xp.full(
-                            with_size(current, axis, width),
-                            scalar,
-                            dtype=like.dtype,
-                            device=device(like),
-                        )
-                    ]
-                    if width
-                    else []
-                    for width in (start, dims[axis] - size - start)
-                )
+                before = margin(axis, start, parts[0])
+                after = margin(axis, dims[axis] - size - start, parts[0])
                 parts = [self.concat([*before, x, *after], axis) for x in parts]
         return parts
 
@@ -79,24 +74,26 @@ class Namespace:
         return x[(*[slice(None)] * axis, slice(start, start + length), ...)]
 
     def splice(self, parts: Arrays, old: Group, axis: int, cycles: Cycles) -> Arrays:
-        xp, stretches = self.xp, []
+        stretches = []
         for cycle in cycles:
             pieces = []
             for start, length, backwards in cycle.runs:
                 piece = self.narrow(parts[0], axis, start, length)
-                pieces.append(xp.flip(piece, axis=axis) if backwards else piece)
+                pieces.append(self.xp.flip(piece, axis=axis) if backwards else piece)
             x = self.concat(pieces, axis) if len(pieces) > 1 else pieces[0]
             stretches.append(x if cycle.times == 1 else self.repeated(x, axis, cycle.times))
         return [self.concat(stretches, axis) if len(stretches) > 1 else stretches[0]]
 
     def repeated(self, x: Any, axis: int, times: int) -> Any:
         xp, dims = self.xp, tuple(x.shape)
-        once, often = (with_size(dims, axis, count, dims[axis]) for count in (1, times))
+        once = with_size(dims, axis, 1, dims[axis])
+        often = with_size(dims, axis, times, dims[axis])
         x = xp.broadcast_to(xp.reshape(x, once), often)
         return xp.reshape(x, with_size(dims, axis, times * dims[axis]))
 
     def gather(self, parts: Arrays, old: Group, axis: int, count: int, indices: Any) -> Arrays:
-        xp, x, length = self.xp, parts[0], old.dims[axis]
+        xp, x = self.xp, parts[0]
+        length = old.dims[axis]
         indices = xp.reshape(xp.asarray(indices, device=device(x)), (count,))
         if count:
             check_index_range(int(xp.min(indices)), int(xp.max(indices)), length)
@@ -121,11 +118,10 @@ class Namespace:
         x = xp.round(xp.where(xp.isnan(x), xp.zeros_like(x), x))
         if keeps_values(dtype, working):
             return self.astype(xp.clip(x, float(limits.min), float(limits.max)), dtype)
-        # The largest integer is no float, and the nearest float lies beyond it.
+        # No float holds the largest integer, and the nearest one lies beyond it.
         beyond = working.type(limits.max)
-        inside = self.astype(
-            xp.clip(x, float(limits.min), float(np.nextafter(beyond, -beyond))), dtype
-        )
+        highest = np.nextafter(beyond, -beyond)
+        inside = self.astype(xp.clip(x, float(limits.min), float(highest)), dtype)
         return xp.where(x >= float(beyond), self.full_like(inside, limits.max, dtype), inside)
 
     def where(self, condition: Any, x: Any, y: Any) -> Any:

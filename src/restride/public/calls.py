@@ -44,16 +44,18 @@ def options(out: Arrays | None, dtype: Any, casting: Casting, order: Order) -> O
 def run(
     request: Request, arrays: Arrays, given: Options, scale: Any = None, offset: Any = None
 ) -> Arrays:
-    kind, scaling = type(arrays[0]), None
+    """Hand a request to the adapter in charge. NumPy's own arrays go straight to `move`."""
+    cls = type(arrays[0])
+    scaling = None
     if scale is not None or offset is not None:
         scaling, casting = scaling_of(scale, offset, given.casting)
         given = Options(given.out, given.dtype, casting, given.order)
     if (out := given.out) and type(out[0]) is not ndarray and adapter_for(type(out[0])).is_store:
         adapter = common_adapter(arrays, out)
-    elif kind is ndarray and (results := move(NUMPY, request, arrays, given, False, scaling)):
+    elif cls is ndarray and (results := move(NUMPY, request, arrays, given, scaling)):
         return results  # type: ignore[no-any-return]
     else:
-        adapter = adapter_for(kind) if len(arrays) == 1 else common_adapter(arrays)
+        adapter = adapter_for(cls) if len(arrays) == 1 else common_adapter(arrays)
     if given is not DEFAULTS and means_native(given.dtype):
         (first, *_) = adapter.plan(request, arrays, given._replace(dtype=None)).outputs
         given = given._replace(dtype=first.dtype.newbyteorder("="))
@@ -63,7 +65,10 @@ def run(
 
 
 def scaling_of(scale: Any, offset: Any, casting: Casting) -> tuple[Scaling | None, Casting]:
-    """With the rule for casts that then holds: every scaled result passes through a float."""
+    """The scaling, if any, and the rule for casts.
+
+    A scaled result passes through a float, so scaling lifts the default rule.
+    """
     if has_masked_items(scale) or has_masked_items(offset):
         raise ValueError("a scale or offset is masked; pass its filled(value)")
     if scale is offset is None:

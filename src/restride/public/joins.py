@@ -27,7 +27,7 @@ _concat_request = lru_cache(maxsize=64)(Concat)
 
 @lru_cache(maxsize=64)
 def _stack_request(axis: int, pad: Any, pad_to: Any, pad_side: Side) -> Stack:
-    """Only integers may be looked up, since other pads can be equal and yet differ."""
+    """Cache only integer pads. Others can be equal and yet differ, as 0.0 and -0.0 do."""
     if pad_side not in get_args(Side):
         raise ValueError(f"pad_side must be one of {get_args(Side)}, got {pad_side!r}")
     if pad is None and (pad_to is not None or pad_side != "right"):
@@ -58,8 +58,8 @@ def concat(
     is_default = out is dtype is scale is offset is None and order == "C" and casting == "same_kind"
     given = DEFAULTS if is_default else Options(one_out(out), dtype, casting, order)
     if is_default and (type(arrays) is list or type(arrays) is tuple) and arrays:
-        if (kind := type(arrays[0])) is not ndarray:
-            if (result := adapter_for(kind).quick_join(arrays, axis, False)) is not None:
+        if (cls := type(arrays[0])) is not ndarray:
+            if (result := adapter_for(cls).quick_join(arrays, axis, False)) is not None:
                 return result
         elif len(arrays) <= FEW_TINY_OPERANDS and are_tiny(arrays):
             try:
@@ -104,10 +104,10 @@ def stack(
     given = options(None if out is None else (out,), dtype, casting, order)
     if not (type(arrays) is list or type(arrays) is tuple) or not arrays:
         arrays = as_operands(arrays, "stack")
-    kind = type(arrays[0])
+    cls = type(arrays[0])
     if given is DEFAULTS and pad is pad_to is scale is offset is None and pad_side == "right":
-        if kind is not ndarray:
-            if (result := adapter_for(kind).quick_join(arrays, axis, True)) is not None:
+        if cls is not ndarray:
+            if (result := adapter_for(cls).quick_join(arrays, axis, True)) is not None:
                 return result
         elif len(arrays) <= FEW_TINY_OPERANDS and are_tiny(arrays):
             try:
@@ -160,9 +160,10 @@ def block(
 
 
 def _flattened(nested: Any) -> tuple[Arrays, tuple[tuple[int, ...], ...]]:
+    """The blocks in order, and `Block.list_lengths`."""
     level = [nested]
     lengths: list[tuple[int, ...]] = []
-    while any(issubclass(kind, list | tuple) for kind in set(map(type, level))):
+    while any(issubclass(cls, list | tuple) for cls in set(map(type, level))):
         for number, item in enumerate(level):
             if not (isinstance(item, list) and item):
                 where = f"item {number} at depth {len(lengths)}"

@@ -28,6 +28,8 @@ from restride.shapes import (
 )
 
 _BUFFERS = bytes, bytearray, memoryview, mmap
+_LONGEST_CACHED = 255
+"""Longer text would be the bulk of the cache."""
 Target: TypeAlias = "Layout | SparseLayout | BaseShape | str | Sequence[Target]"
 
 
@@ -88,7 +90,8 @@ def _run(request: Relayout, x: Array, out: Array | None) -> Array:
 
 def _items_of(buffer: Any, shape: Shape) -> Array:
     """Plain bytes have no type of their own, so they take that of the shape's buffer."""
-    view, (wanted,) = memoryview(buffer), _buffer_of(shape)
+    view = memoryview(buffer)
+    (wanted,) = _buffer_of(shape)
     if view.itemsize != 1 or not view.c_contiguous:
         return buffer
     if view.nbytes != wanted.nbytes:
@@ -112,7 +115,8 @@ def _for_each(function: Callable[..., Any], arrays: Any, out: Any, *shapes: Sequ
         return results
     # Every element is finished and checked before any is written, so an error changes nothing.
     pairs = _leaf_pairs(results, out)
-    check_out(tuple(_described(x) for _, x in pairs), tuple(_described(x) for x, _ in pairs))
+    wanted = tuple(_described(result) for _, result in pairs)
+    check_out(wanted, tuple(_described(target) for target, _ in pairs))
     for target, result in pairs:
         copy(result, out=target)
     return out
@@ -128,8 +132,8 @@ def _leaf_pairs(results: Any, out: Any) -> list[tuple[Array, Array]]:
 
 def _read(value: Any) -> Any:
     if isinstance(value, str):
-        # Long text would be the bulk of a cache.
-        return (_parsed if len(value) < 256 else _parsed.__wrapped__)(value)
+        parse = _parsed if len(value) <= _LONGEST_CACHED else _parsed.__wrapped__
+        return parse(value)
     return value
 
 

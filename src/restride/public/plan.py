@@ -117,7 +117,7 @@ def plan_concat(
 
 
 def _planned(request: Request, shapes: Iterable[Any], dtype: Any, casting: Casting) -> Planned:
-    known: dict[int, Group] = {}
+    known: dict[int, Group] = {}  # A long list often holds one object many times.
     operands = regrouped(
         known.get(id(shape)) or known.setdefault(id(shape), _group_of(shape)) for shape in shapes
     )

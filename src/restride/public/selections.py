@@ -23,14 +23,17 @@ from restride.plans.splices import Flip, Mode, PadBy, Repeat, Roll, Tile
 from restride.plans.values import has_masked_items
 from restride.public.calls import one_out, options, refuse_keywords, run, traceable
 
-_known = lru_cache(maxsize=256)(lambda kind, *fields: kind(*fields))
+
+@lru_cache(maxsize=256)
+def _cached_request(make: Callable[..., Request], *fields: Any) -> Request:
+    return make(*fields)
 
 
-def _request(kind: Callable[..., Request], *fields: Any) -> Request:
+def _request(make: Callable[..., Request], *fields: Any) -> Request:
     try:
-        return _known(kind, *fields)  # type: ignore[no-any-return]
+        return _cached_request(make, *fields)
     except TypeError:  # A compiler's symbolic size cannot be a key.
-        return kind(*fields)
+        return make(*fields)
 
 
 @traceable
@@ -54,7 +57,8 @@ def take(
     """
     if torch_keywords:
         refuse_keywords("take", torch_keywords, "pass axis=")
-    adapter, given = adapter_for(type(x)), options(one_out(out), dtype, casting, order)
+    adapter = adapter_for(type(x))
+    given = options(one_out(out), dtype, casting, order)
     is_plain = given is DEFAULTS and scale is offset is None
     if is_plain and (result := adapter.quick_take(x, indices, axis)) is not None:
         return result
@@ -154,19 +158,17 @@ def repeat(
     """
     if torch_keywords:
         refuse_keywords("repeat", torch_keywords, "pass axis=")
-    given, axis = (
-        options(one_out(out), dtype, casting, order),
-        None if axis is None else index(axis),
-    )
+    given = options(one_out(out), dtype, casting, order)
+    axis = None if axis is None else index(axis)
     if type(repeats) is int or type(repeats) in SYMBOLIC_SIZES:
         return _selected(_request(Repeat, repeats, axis), x, given, scale, offset)
-    adapter, counts = adapter_for(type(x)), _counts(repeats)
+    adapter = adapter_for(type(x))
+    counts = _counts(repeats)
     if counts.shape in ((), (1,)):
         return run(_request(Repeat, counts.item(), axis), (x,), given, scale, offset)[0]
     dims = adapter.group_of(x).dims
-    if counts.shape != (
-        (length := prod(dims) if axis is None else dims[wrap_axis(axis, len(dims))]),
-    ):
+    length = prod(dims) if axis is None else dims[wrap_axis(axis, len(dims))]
+    if counts.shape != (length,):
         raise ValueError(
             f"repeats has shape {counts.shape}, but there are {length} items to repeat; "
             "give one count for each, or one for all"
@@ -222,13 +224,15 @@ def pad(
         widths = tuple([(as_size(a), as_size(b)) for a, b in _pairs(pad_width, "pad_width")])
     except TypeError:
         raise TypeError(f"pad_width must hold integers, got {pad_width!r}") from None
-    # Only integers may be looked up, since other values can be equal and yet differ.
+    # Cache only integers. Other values can be equal and yet differ, as 0.0 and -0.0 do.
     fields = widths, mode, constant_values, axes
-    request = _request(_pad, *fields) if type(constant_values) is int else _pad(*fields)
+    request = (
+        _request(_pad_request, *fields) if type(constant_values) is int else _pad_request(*fields)
+    )
     return run(request, (x,), options(one_out(out), dtype, casting, order), scale, offset)[0]
 
 
-def _pad(widths: tuple[Dims, ...], mode: Mode, values: Any, axes: Dims | None) -> PadBy:
+def _pad_request(widths: tuple[Dims, ...], mode: Mode, values: Any, axes: Dims | None) -> PadBy:
     fills = tuple([(Fill(a), Fill(b)) for a, b in _pairs(values, "constant_values")])
     if mode != "constant" and fills != PadBy.fills:
         raise ValueError(f"mode={mode!r} uses no constant_values; drop one of them")

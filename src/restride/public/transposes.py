@@ -22,7 +22,7 @@ _REVERSAL, _COPY = Transpose(), Copy()
 
 @lru_cache(maxsize=256, typed=True)
 def _transpose_request(*axes: Any) -> Transpose:
-    """Raises `TypeError` for all but plain integers. A tensor might change while it is a key."""
+    """Raises `TypeError` for all but plain integers, since a tensor might change in the cache."""
     if not set(map(type, axes)) <= {int}:
         raise TypeError
     return Transpose(axes)
@@ -123,9 +123,8 @@ def moveaxis(
 ) -> Array:
     """Copy `x` with some axes moved and the rest in order. See `transpose` for keywords."""
     given = options(one_out(out), dtype, casting, order)
-    return _reordered(
-        x, given, scale, offset, MoveAxis, as_named_axes(source), as_named_axes(destination)
-    )
+    source, destination = as_named_axes(source), as_named_axes(destination)
+    return _reordered(x, given, scale, offset, MoveAxis, source, destination)
 
 
 @traceable
@@ -147,13 +146,13 @@ def copy(
 
 
 def _reordered(
-    x: Array, given: Options, scale: Any, offset: Any, kind: Callable[..., AxisOrder], *fields: Any
+    x: Array, given: Options, scale: Any, offset: Any, cls: Callable[..., AxisOrder], *fields: Any
 ) -> Array:
     if given is DEFAULTS and type(x) is ndarray:
-        return transpose(x, permutation(kind, x.ndim, *fields), scale=scale, offset=offset)
-    return run(kind(*fields), (x,), given, scale, offset)[0]
+        return transpose(x, permutation(cls, x.ndim, *fields), scale=scale, offset=offset)
+    return run(cls(*fields), (x,), given, scale, offset)[0]
 
 
 @lru_cache(maxsize=256)
-def permutation(kind: Callable[..., AxisOrder], rank: int, *fields: Any) -> tuple[int, ...]:
-    return kind(*fields).permutation(rank)
+def permutation(cls: Callable[..., AxisOrder], rank: int, *fields: Any) -> tuple[int, ...]:
+    return cls(*fields).permutation(rank)

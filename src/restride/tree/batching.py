@@ -50,13 +50,15 @@ def stack(
 
     `is_leaf(node)` says which containers to take as arrays, such as lists of tokens.
     """
-    found, structure = columns(trees := as_operands(trees, "stack"), is_leaf)
+    trees = as_operands(trees, "stack")
+    found, structure = columns(trees, is_leaf)
     common = {"dtype": dtype, "casting": casting, "order": order, "scale": scale, "offset": offset}
     keywords = for_each_leaf(structure, pad=pad, pad_to=pad_to, pad_side=pad_side, **common)
 
-    for number, column in enumerate(found) if pad_to is not None else ():
-        if not np.ndim(column[0]):  # A label has no axis to pad.
-            keywords[number] = {**keywords[number], "pad_to": None}
+    if pad_to is not None:
+        for number, column in enumerate(found):
+            if not np.ndim(column[0]):  # A label has no axis to pad.
+                keywords[number] = {**keywords[number], "pad_to": None}
 
     def call(
         column: Arrays,
@@ -88,7 +90,8 @@ def concat(
     offset: Any = None,
 ) -> Tree:
     """One tree whose every leaf concatenates that leaf of all the trees. See `stack`."""
-    found, structure = columns(trees := as_operands(trees, "concat"), is_leaf)
+    trees = as_operands(trees, "concat")
+    found, structure = columns(trees, is_leaf)
     keywords = for_each_leaf(
         structure, dtype=dtype, casting=casting, order=order, scale=scale, offset=offset
     )
@@ -139,7 +142,7 @@ def unstack(tree: Tree, axis: int = 0, *, is_leaf: IsLeaf = None) -> list[Tree]:
     leaves, structure = flatten(tree, is_leaf)
     if not leaves:
         raise ValueError("the tree has no arrays, so the number of items is unknown")
-    pieces = map_leaves(lambda leaf: splits.unstack(leaf, axis=axis), leaves, structure)
+    pieces = map_leaves(lambda leaf: splits.unstack(leaf, axis=axis), structure, leaves)
     for number, column in enumerate(pieces):
         if len(column) != len(pieces[0]):
             first, odd = (path_text(structure.paths()[i]) for i in (0, number))
@@ -160,10 +163,15 @@ def _each(
 ) -> Tree:
     """Apply `function` to each leaf's input or, with `out`, make its `call`."""
     if out is None:
-        pairs = list(zip(inputs, keywords, strict=True))
-        return structure.unflatten(
-            map_leaves(lambda x: function(x[0], *arguments, **x[1]), pairs, structure)
-        )
-    triples = list(zip(inputs, leaves_of_out(out, structure), keywords, strict=True))
-    write_all(map_leaves(lambda x: call(x[0], x[1], **x[2]), triples, structure), structure)
+
+        def result(x: Any, own: Keywords) -> Any:
+            return function(x, *arguments, **own)
+
+        return structure.unflatten(map_leaves(result, structure, inputs, keywords))
+
+    def call_for(x: Any, target: Any, own: Keywords) -> Call:
+        return call(x, target, **own)
+
+    targets = leaves_of_out(out, structure)
+    write_all(map_leaves(call_for, structure, inputs, targets, keywords), structure)
     return out

@@ -27,13 +27,18 @@ def for_each_leaf(structure: Structure, **keywords: Any) -> list[Keywords]:
         for own, value in zip(every, _values(structure, name, given[name], ()), strict=True):
             if value is not None:
                 own[name] = value
-    for own in every if "pad" in following else ():
-        for name in {"pad_to", "pad_side"} - {*following} if "pad" not in own else ():
-            own.pop(name, None)  # One for all is for all that are padded.
+    if "pad" in following:
+        # One `pad_to` or `pad_side` for all leaves applies only to those that are padded.
+        shared = {"pad_to", "pad_side"} - {*following}
+        for own in every:
+            if "pad" not in own:
+                for name in shared:
+                    own.pop(name, None)
     return every
 
 
 def _values(node: Structure, name: str, value: Any, path: tuple[Any, ...]) -> Iterator[Any]:
+    """The keyword's value for each leaf under the node."""
     if node.is_leaf() or not node.num_leaves or not isinstance(value, tuple | Mapping):
         yield from [value] * node.num_leaves
         return

@@ -38,29 +38,37 @@ class Call(NamedTuple):
 
 def write_all(calls: Sequence[Call], structure: Structure) -> None:
     """A leaf goes straight to its place if it is sure to get there, and else by a temporary."""
-    tables = map_leaves(Call.rehearse, calls, structure)
+    tables = map_leaves(Call.rehearse, structure, calls)
+    is_direct = list(map(bool, tables))
     for first, second in permutations([n for n, found in enumerate(tables) if found], 2):
-        if (
-            tables[first]
-            and tables[second]
-            and native.loaded.overlap(*tables[first][:2], *tables[second][2:])
-        ):
-            tables[first] = None  # The second would overwrite its input.
+        if is_direct[first] and is_direct[second] and _overwrites(tables[second], tables[first]):
+            is_direct[first] = False
 
-    def checked(pair: tuple[Call, Any]) -> tuple[Array, Any]:
-        call, is_direct = pair
-        adapter, result = adapter_for(type(call.out)), None if is_direct else call.run(None)
-        if not is_direct:
-            check_out((adapter_for(type(result)).group_of(result),), (adapter.group_of(call.out),))
-            adapter_for(type(result)).check_source(result)
-        return result, adapter.checked_memory(call.out)
-
-    ready = map_leaves(checked, list(zip(calls, tables, strict=True)), structure)
+    ready = map_leaves(_checked, structure, calls, is_direct)
     check_apart([view for _, view in ready if view is not None])
     check_stores_apart(tuple([call.out for call in calls]))
-    for call, found in zip(calls, tables, strict=True):
-        if found:
+    for call, goes_direct in zip(calls, is_direct, strict=True):
+        if goes_direct:
             call.run((call.out,))
     for call, (result, _) in zip(calls, ready, strict=True):
         if result is not None:
             run(Copy(), (result,), Options((call.out,)))
+
+
+def _overwrites(writer: Any, reader: Any) -> bool:
+    """Whether one rehearsed call's `out` overlaps another's input."""
+    addresses, layouts, _, _ = reader
+    _, _, out_addresses, outs = writer
+    return bool(native.loaded.overlap(addresses, layouts, out_addresses, outs))
+
+
+def _checked(call: Call, is_direct: bool) -> tuple[Array | None, Any]:
+    """The call's temporary if it needs one, and the memory of its `out` if that is plain."""
+    adapter = adapter_for(type(call.out))
+    result = None
+    if not is_direct:
+        result = call.run(None)
+        source = adapter_for(type(result))
+        check_out((source.group_of(result),), (adapter.group_of(call.out),))
+        source.check_source(result)
+    return result, adapter.checked_memory(call.out)

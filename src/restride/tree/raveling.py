@@ -45,9 +45,9 @@ class Spec:
     buffer: Group
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kinds: set[type] = set()
-        self.structure.walk(self.leaves, lambda kind, _keys, _children: kinds.add(kind))
-        adoptions = [Adoption(kind) for kind in kinds & ADOPTED.keys()]
+        classes: set[type] = set()
+        self.structure.walk(self.leaves, lambda cls, _keys, _children: classes.add(cls))
+        adoptions = [Adoption(cls) for cls in classes & ADOPTED.keys()]
         return _unpickled, (adoptions, self.structure, self.leaves, self.starts, self.buffer)
 
     @property
@@ -65,8 +65,8 @@ def _unpickled(_adoptions: object, *fields: Any) -> Spec:
     return Spec(*fields)
 
 
-def _node_shape(kind: type, _keys: object, children: Any) -> Any:
-    return children[0] if has_inside(kind) else TupleShape(children)
+def _node_shape(cls: type, _keys: object, children: Any) -> Any:
+    return children[0] if has_inside(cls) else TupleShape(children)
 
 
 def ravel(tree: Tree, *, is_leaf: IsLeaf = None) -> tuple[Array, Spec]:
@@ -76,17 +76,19 @@ def ravel(tree: Tree, *, is_leaf: IsLeaf = None) -> tuple[Array, Spec]:
     for its dtype and zeros between.
     """
     leaves, structure = flatten(tree, is_leaf)
-    leaves = map_leaves(_as_array, leaves, structure)
+    leaves = map_leaves(_as_array, structure, leaves)
     if not leaves:
         return np.empty(0, BYTES), Spec(structure, (), (), Group((0,), BYTES))
     groups = tuple(map(common_adapter(tuple(leaves)).group_of, leaves))
     mixed = len({group.dtype for group in groups}) > 1
     if mixed:
-        leaves = map_leaves(_as_bytes, leaves, structure)
+        leaves = map_leaves(_as_bytes, structure, leaves)
 
-    parts, starts, end = [], [], 0
+    parts, starts = [], []
+    end = 0
     for leaf, group in zip(leaves, groups, strict=True):
-        if gap := -end % gcd(group.dtype.itemsize, LARGEST_ALIGNMENT) if mixed else 0:
+        alignment = gcd(group.dtype.itemsize, LARGEST_ALIGNMENT) if mixed else 1
+        if gap := -end % alignment:
             parts.append(array_namespace(leaf).zeros(gap, dtype=leaf.dtype, device=device(leaf)))
         parts.append(leaf)
         starts.append(end + gap)
@@ -102,10 +104,9 @@ def unravel(flat: Array, spec: Spec) -> Tree:
         raise ValueError(f"the spec is for a buffer of {spec.buffer}, got {given}")
     if not spec.leaves:
         return spec.structure.unflatten([])
-    sizes: list[int] = []
-    for leaf, (start, following) in zip(
-        spec.leaves, pairwise((*spec.starts, *spec.buffer.dims)), strict=True
-    ):
+    sizes: list[int] = []  # Of each leaf, and of the gap after it.
+    bounds = pairwise((*spec.starts, *spec.buffer.dims))
+    for leaf, (start, following) in zip(spec.leaves, bounds, strict=True):
         length = prod(leaf.dims) if leaf.dtype == spec.buffer.dtype else leaf.nbytes
         sizes += length, following - start - length
     pieces = splits.split(flat, sizes=sizes)[::2]
@@ -118,9 +119,9 @@ def unravel(flat: Array, spec: Spec) -> Tree:
 def _as_array(leaf: Any) -> Array:
     if isinstance(leaf, np.ma.MaskedArray):
         raise TypeError("a flat buffer has no room for a mask; pass x.filled()")
-    return (
-        numpy_arrays.plain_array(leaf) if adapter_for(type(leaf)) is numpy_arrays.ADAPTER else leaf
-    )
+    if adapter_for(type(leaf)) is numpy_arrays.ADAPTER:
+        return numpy_arrays.plain_array(leaf)
+    return leaf
 
 
 def _as_bytes(leaf: Array) -> Array:

@@ -12,11 +12,11 @@ from restride.tree.nodes import INSIDE, NAMESPACE, adopt, follow_late_registrati
 Tree = Any
 Structure = Any
 """An `optree.PyTreeSpec`."""
-
-
 Column = tuple[Any, ...]
-_FEW_FIELDS = 4
+"""What each of several trees has in one place."""
 IsLeaf = Callable[[Any], bool] | None
+
+_FEW_FIELDS = 4
 
 
 def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
@@ -27,7 +27,7 @@ def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
         # The mode belongs to our namespace alone, and the lock keeps other threads from ending it.
         with NO_FORK, optree.dict_insertion_ordered(True, namespace=NAMESPACE):
             leaves, structure = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
-        if not any([adopt(kind) for kind in set(map(type, leaves))]):
+        if not any([adopt(cls) for cls in set(map(type, leaves))]):
             return leaves, structure
 
 
@@ -41,28 +41,31 @@ def columns(trees: tuple[Tree, ...], is_leaf: IsLeaf = None) -> tuple[list[Colum
         raise ValueError("the trees differ in structure") from None
     # Where the first tree has an array, another's list would pass for one. Other joins fail.
     risky = set(filter(_joins_lists, set(map(type, leaves))))
-    for column in found if risky else ():
-        if type(column[0]) in risky and countOf(map(type, column), type(column[0])) < len(column):
+    if not risky:
+        return found, structure
+    for column in found:
+        first = type(column[0])
+        if first in risky and countOf(map(type, column), first) < len(column):
             samples = dict(zip(map(type, column), column, strict=True)).values()
             if not all([flatten(sample, is_leaf)[1].is_leaf() for sample in samples]):
                 check_alike(trees, is_leaf)
     return found, structure
 
 
-def _joins_lists(kind: type) -> bool:
+def _joins_lists(cls: type) -> bool:
     try:
-        return kind not in (int, float, bool) and adapter_for(kind).takes(NUMPY)
+        return cls not in (int, float, bool) and adapter_for(cls).takes(NUMPY)
     except TypeError:  # The join will refuse it again, and name the leaf.
         return False
 
 
 def _columns(nodes: Column, structure: Structure) -> list[Column]:
     """optree takes a tree at a time, which for the plainest nodes is several times slower."""
-    kind, count, keys = structure.type, len(nodes), structure.entries()
+    cls, count, keys = structure.type, len(nodes), structure.entries()
     if (
-        kind not in (dict, tuple)
+        cls not in (dict, tuple)
         or not keys
-        or countOf(map(type, nodes), kind) < count
+        or countOf(map(type, nodes), cls) < count
         or countOf(map(len, nodes), len(keys)) < count
     ):
         return list(zip(*map(structure.flatten_up_to, nodes), strict=True))
@@ -89,16 +92,16 @@ def leaves_of_out(out: Tree, structure: Structure) -> list[Any]:
 
 
 def map_leaves(
-    function: Callable[[Any], Any], leaves: Sequence[Any], structure: Structure
+    function: Callable[..., Any], structure: Structure, *values: Sequence[Any]
 ) -> list[Any]:
-    """Apply `function` to each leaf. An error names the leaf's path."""
+    """`map` over sequences that have an entry for each leaf. An error names the leaf's path."""
     results: list[Any] = []
     try:
-        results.extend(map(function, leaves))
+        results.extend(map(function, *values))
     except (TypeError, ValueError, IndexError) as error:
-        kind = next(each for each in (TypeError, ValueError, IndexError) if isinstance(error, each))
+        cls = next(each for each in (TypeError, ValueError, IndexError) if isinstance(error, each))
         reason = str(error).replace("operand", "item")
-        raise kind(f"at {path_text(structure.paths()[len(results)])}: {reason}") from error
+        raise cls(f"at {path_text(structure.paths()[len(results)])}: {reason}") from error
     return results
 
 
@@ -136,7 +139,6 @@ def _node_text(node: Structure) -> str:
         return "an array"
     if node.type is type(None):
         return "None"
-    contents = (
-        f"keys {node.entries()}" if issubclass(node.type, dict) else f"{node.num_children} items"
-    )
-    return f"a {node.type.__name__} with {contents}"
+    if issubclass(node.type, dict):
+        return f"a {node.type.__name__} with keys {node.entries()}"
+    return f"a {node.type.__name__} with {node.num_children} items"
