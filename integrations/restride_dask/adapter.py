@@ -34,35 +34,35 @@ from restride.extension import (
 )
 from restride_dask.rechunking import Chunks, check_sizes_known, dense_chunks, with_chunks
 
+_NO_OUT = "dask arrays are lazy, so nothing would fill out; use da.store instead"
+
 
 class DaskAdapter(Adapter):
     name = "dask"
 
     def apply(self, request: Request, arrays: Arrays, options: Options) -> Arrays:
         if options.out is not None:
-            raise TypeError("dask arrays are lazy, so nothing would fill out; use da.store instead")
+            raise TypeError(_NO_OUT)
         refuse_order(options.order, self.name)
         arrays = tuple(map(_as_dask, arrays))
-        for x in () if isinstance(request, AxisOrder) else arrays:
-            check_sizes_known(x)
+        if not isinstance(request, AxisOrder):
+            for x in arrays:
+                check_sizes_known(x)
         plan = self.plan(request, arrays, options)
         dtype = plan.outputs[0].dtype
         match request:
             case AxisOrder():
-                return (
-                    dense_chunks(arrays[0].transpose(request.permutation(arrays[0].ndim)), dtype),
-                )
+                x = arrays[0]
+                return (dense_chunks(x.transpose(request.permutation(x.ndim)), dtype),)
             case Concat(axis=int(axis)):
                 return (da.concatenate(_aligned(arrays, dtype, axis % arrays[0].ndim), axis),)
             case Stack(axis=axis, pad=None):
                 return (da.stack(_aligned(arrays, dtype), axis),)
-        if (
-            plan.steps
-            and isinstance(plan.steps[0], steps.Cast)
-            and not isinstance(request, Planned)
-        ):
+        casts_first = plan.steps and isinstance(plan.steps[0], steps.Cast)
+        if casts_first and not isinstance(request, Planned):
             # dask's own cast would leave stale bytes in a record's gaps.
-            arrays, plan = tuple(dense_chunks(x, dtype) for x in arrays), plan.cut(1)[1]
+            arrays = tuple(dense_chunks(x, dtype) for x in arrays)
+            _, plan = plan.cut(1)
         views = self.executor(arrays).run(plan, arrays)
         return tuple(dense_chunks(view, view.dtype) for view in views)
 
@@ -86,7 +86,7 @@ class DaskAdapter(Adapter):
         return Group(array.shape, array.dtype)
 
     def readable_view(self, x: Array) -> Any:
-        raise TypeError("dask arrays are lazy, so nothing would fill out; use da.store instead")
+        raise TypeError(_NO_OUT)
 
     def takes(self, other: Adapter) -> bool:
         return other in (self, NUMPY)
@@ -109,9 +109,8 @@ class _Operations(Namespace):
     def scaled(self, x: Array, scaling: Scaling, working: DType, dtype: DType) -> Array:
         names = [name for name, factor in scaling._asdict().items() if factor is not None]
         factors = [_as_dask(getattr(scaling, name)) for name in names]
-        return da.core.elemwise(
-            partial(_scaled_chunk, working, dtype, names), x, *factors, dtype=dtype
-        )
+        scale_chunk = partial(_scaled_chunk, working, dtype, names)
+        return da.core.elemwise(scale_chunk, x, *factors, dtype=dtype)
 
     def where(self, condition: Array, x: Array, y: Array) -> Array:
         return da.core.elemwise(_where, condition, x, y, dtype=y.dtype)
@@ -134,7 +133,8 @@ def _scaled_chunk(
 
 
 def _where(condition: Array, x: Array, y: Array) -> Array:
-    return (np.ma.where if np.ma.isMaskedArray(x) else np.where)(np.ma.getdata(condition), x, y)
+    where = np.ma.where if np.ma.isMaskedArray(x) else np.where
+    return where(np.ma.getdata(condition), x, y)
 
 
 def _checked(indices: Array, length: int) -> Array:

@@ -52,12 +52,12 @@ def with_chunks(x: Array, chunks: Chunks, dtype: DType) -> Array:
     name = f"restride-rechunk-{token}"
     layer: dict[Any, Any] = {}
 
-    are_near = get_scheduler(collections=[x]) in (dask.threaded.get, dask.local.get_sync)
+    is_local = get_scheduler(collections=[x]) in (dask.threaded.get, dask.local.get_sync)
 
     def piece(numbers: Dims, slices: Slices) -> tuple[TaskRef, Slices]:
         old = TaskRef((x.name, *numbers))
         sizes = (along[number] for along, number in zip(x.chunks, numbers, strict=True))
-        if are_near or all(part == slice(0, n) for part, n in zip(slices, sizes, strict=True)):
+        if is_local or all(part == slice(0, n) for part, n in zip(slices, sizes, strict=True)):
             return old, slices
         # A view, in a task of its own so that no more than the piece is sent between workers.
         key = f"restride-piece-{token}", len(layer)
@@ -68,9 +68,8 @@ def with_chunks(x: Array, chunks: Chunks, dtype: DType) -> Array:
         key = name, *(number for number, _ in numbered)
         # An empty new chunk may meet no old one.
         axes = [cuts or [(0, slice(0, 0))] for _, cuts in numbered]
-        olds, slices = zip(
-            *[piece(*zip(*cuts, strict=True)) for cuts in product(*axes)], strict=True
-        )
+        pieces = [piece(*zip(*cuts, strict=True)) for cuts in product(*axes)]
+        olds, slices = zip(*pieces, strict=True)
         layer[key] = Task(key, assemble_chunk, tuple(map(len, axes)), slices, dtype, *olds)
     graph = HighLevelGraph.from_collections(name, layer, dependencies=[x])
     return da.Array(graph, name, chunks, meta=_meta(x, dtype))

@@ -64,7 +64,7 @@ class JaxAdapter(ArrayApiAdapter):
             # A second `jit` would trace every operand twice.
             if len(arrays) >= tuning.JAX_MANY_OPERANDS and isinstance(arrays[0], jax.core.Tracer):
                 return _function(*call)(*arrays)
-            # What is wrong with such a buffer shows only in values, and should be raised at once.
+            # Outside `jit`, an error in the values is raised at once.
             if _checks_values(request, arrays[0]):
                 return _function(*call)(*arrays)
             return _jitted(*call)(*arrays)
@@ -78,14 +78,13 @@ class JaxAdapter(ArrayApiAdapter):
         """Indices and factors are arguments of the compiled function, so new ones reuse it."""
         indices, are_checked = None, False
         if type(request) is Take:
-            indices, are_checked = request.indices, _check_if_known(request, arrays[0])
+            indices = request.indices
+            are_checked = _check_if_known(request, arrays[0])
             request, _ = request.unsized
         scaling = scaling and Scaling(*map(_as_factor, scaling))
-        dtype = (
-            options.dtype
-            if options.out is None or options.dtype is None
-            else as_dtype(options.dtype)
-        )
+        dtype = options.dtype
+        if options.out is not None and dtype is not None:
+            dtype = as_dtype(dtype)
         call = request, dtype, options.casting, are_checked, thread_count(), *current_settings()[1:]
         results = _jitted_with_values(*call)(arrays, indices, scaling)
         return self.finish_scaled(results, options._replace(dtype=None))
@@ -144,17 +143,16 @@ def _jitted(request: Request, *options: Any) -> Callable[..., Arrays]:
 
 @lru_cache(maxsize=512)
 def _jitted_with_values(
-    request: Request, dtype: Any, casting: Casting, are_checked: bool, *_: Any
+    request: Request, dtype: Any, casting: Casting, are_checked: bool, *_settings: Any
 ) -> Callable[..., Arrays]:
+    """Tracing reads the current settings, so they are part of the cache's key."""
+
     def restride(operands: Arrays, indices: Array | None, scaling: Scaling | None) -> Arrays:
         arrays, whole = _as_jax(operands), request
         if isinstance(request, Take) and indices is not None:
             # JAX would wrap a negative index in its own type, however narrow.
-            whole = Take(
-                request.axis,
-                indices.shape,
-                indices.astype(int) if indices.itemsize < 4 else indices,
-            )
+            wide = indices.astype(int) if indices.itemsize < 4 else indices
+            whole = Take(request.axis, indices.shape, wide)
         if scaling is None:
             plan, _ = _plan(whole, arrays, dtype, casting)
             return tuple(Operations(keeps_bits=are_checked).run(plan, arrays))
@@ -203,12 +201,14 @@ def _plan(request: Request, arrays: Arrays, dtype: Any, casting: Casting) -> tup
     operands = regrouped(map(_group_of, arrays))
     # One operand of each type decides the promotion.
     samples = list(dict(zip(map(jax.typeof, arrays), arrays, strict=True)).values())
-    target, weak = None, all(jax.typeof(x).weak_type for x in samples)
+    target = None
+    weak = all(jax.typeof(x).weak_type for x in samples)
     if any(is_key(x.dtype) for x in samples):
         _check_keys(samples, dtype)
     elif dtype is not None:
         # This is JAX's own reading of the dtype, with its warning if x64 is off.
-        target, weak = jax.eval_shape(lambda: jnp.zeros((), dtype)).dtype, False
+        target = jax.eval_shape(lambda: jnp.zeros((), dtype)).dtype
+        weak = False
     elif request.promotes:
         target, weak = jax.dtypes.result_type(*samples, return_weak_type_flag=True)
         casting = _allowing_promotion(casting)
@@ -253,6 +253,7 @@ def _check_keys(samples: list[Array], dtype: Any) -> None:
 
 
 def _checks_values(request: Request, x: Array) -> bool:
+    """`checks_values` of the request's plan, without making that plan."""
     if type(request) is Planned:
         return checks_values(request.finished)
     if type(request) is not Relayout:

@@ -28,9 +28,8 @@ from restride_jax.operations import Operations, result_types
 def lower_to_operations(
     context: mlir.LoweringRuleContext, *operands: Any, plan: Plan, **_: Any
 ) -> Any:
-    return mlir.lower_fun(lambda *arrays: Operations(keeps_bits=True).run(plan, arrays))(
-        context, *operands
-    )
+    rule = mlir.lower_fun(lambda *arrays: Operations(keeps_bits=True).run(plan, arrays))
+    return rule(context, *operands)
 
 
 def lower_for_cpu(
@@ -40,7 +39,7 @@ def lower_for_cpu(
     if wants_kernel(plan, settings) and internals.suits_kernels(context):
         if position := _pass_boundary(plan):
             rule = _in_parts(context.primitive, plan.cut(position), settings)
-        elif not any(_is_xla_cast(*each) for each in plan.steps_with_inputs()):
+        elif not _has_xla_cast(plan):
             uses_ffi = settings.engine != "callback" and ffi.register()
             rule = (ffi.lowering if uses_ffi else _callback)(plan, settings)
     return rule(context, *operands) if rule else lower_to_operations(context, *operands, plan=plan)
@@ -54,7 +53,7 @@ def wants_kernel(plan: Plan, settings: Settings) -> bool:
     if settings.engine != "auto":
         return True
     many = max(operand_count(plan.inputs), operand_count(plan.outputs)) >= tuning.JAX_MANY_OPERANDS
-    if not many and any(_is_xla_cast(*each) for each in plan.steps_with_inputs()):
+    if not many and _has_xla_cast(plan):
         # XLA fuses such a cast with the move, whereas beside a kernel it is a second pass.
         return nbytes >= tuning.JAX_SECOND_PASS_FROM and any(map(_moves_last_axis, plan.steps))
     return _rearranges(plan) and (many or nbytes >= tuning.JAX_KERNEL_FROM)
@@ -66,17 +65,15 @@ def _moves_last_axis(step: steps.Step) -> bool:
 
 def _callback(plan: Plan, settings: Settings) -> Callable[..., Any] | None:
     """The route through Python: it works on XLA's buffers in place, but needs the GIL to start."""
+    if not plan.folds:
+        return None
 
     def run(_context: Any, results: Sequence[Any], *operands: Any) -> None:
         sources, destinations = (tuple(map(np.asarray, side)) for side in (operands, results))
         with config(threads=settings.threads, engine="native", isa=settings.isa):
             NUMPY.inner(Planned(plan), sources, destinations)
 
-    return (
-        mlir.lower_fun(internals.buffer_callback(run, result_types(plan.outputs)))
-        if plan.folds
-        else None
-    )
+    return mlir.lower_fun(internals.buffer_callback(run, result_types(plan.outputs)))
 
 
 def _in_parts(primitive: Any, parts: Sequence[Plan], settings: Settings) -> Callable[..., Any]:
@@ -102,10 +99,15 @@ def _pass_boundary(plan: Plan) -> int | None:
 
 
 def _rearranges(plan: Plan) -> bool:
-    """Otherwise XLA needs no pass of its own for the plan."""
+    """Whether it does more than cast and reshape, which XLA fuses with other work."""
     return not all(isinstance(step, steps.Cast | steps.Reshape) for step in plan.steps)
 
 
+def _has_xla_cast(plan: Plan) -> bool:
+    return any(_is_xla_cast(step, inputs) for step, inputs in plan.steps_with_inputs())
+
+
 def _is_xla_cast(step: steps.Step, inputs: Operands) -> bool:
+    """Whether it is a cast that the kernels might do differently, and so is left to XLA."""
     sources = (group.dtype for group in inputs)
     return isinstance(step, steps.Cast) and not all(map(casts_like_xla, sources, step.dtypes))

@@ -39,19 +39,21 @@ class Operations(Namespace):
     """
 
     def __init__(self, keeps_bits: bool = False) -> None:
-        self.xp, self._keeps_bits = jnp, keeps_bits
+        self.xp = jnp
+        self._keeps_bits = keeps_bits
 
     def run(self, plan: Plan, arrays: Sequence[Array]) -> list[Array]:
         return super().run(plan, arrays) if plan.steps else [x.copy() for x in arrays]
 
     def _carrier(self, dtype: Any) -> Any:
-        is_narrow = (
-            self._keeps_bits and dtype.itemsize <= 2 and is_float(dtype) and not is_packed(dtype)
-        )
-        return np.dtype(f"u{dtype.itemsize}") if is_narrow else None
+        """The integer type that stands in for this one, if any must."""
+        if self._keeps_bits and dtype.itemsize <= 2 and is_float(dtype) and not is_packed(dtype):
+            return np.dtype(f"u{dtype.itemsize}")
+        return None
 
     def concat(self, arrays: list[Array], axis: int) -> Array:
-        if (bits := self._carrier(dtype := arrays[0].dtype)) is None:
+        dtype = arrays[0].dtype
+        if (bits := self._carrier(dtype)) is None:
             return jnp.concat(arrays, axis=axis)
         return jnp.concat([x.view(bits) for x in arrays], axis=axis).view(dtype)
 
@@ -77,7 +79,8 @@ class Operations(Namespace):
     def splice(
         self, parts: list[Array], old: Group, axis: int, cycles: steps.Cycles
     ) -> list[Array]:
-        if (bits := self._carrier(dtype := parts[0].dtype)) is None:
+        dtype = parts[0].dtype
+        if (bits := self._carrier(dtype)) is None:
             return super().splice(parts, old, axis, cycles)
         return [x.view(dtype) for x in super().splice([parts[0].view(bits)], old, axis, cycles)]
 

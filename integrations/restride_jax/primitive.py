@@ -70,11 +70,10 @@ def _jvp(
         for x, tangent, operand in zip(primals, tangents, one_by_one(linear.inputs), strict=True)
     ]
     # Transposing a plan that reads an item twice takes sums, which only XLA's operations have.
-    moved = (
-        Operations().run(linear, dense)
-        if plan.repeats_items
-        else move(*dense, plan=linear, **params)
-    )
+    if plan.repeats_items:
+        moved: Sequence[Array] = Operations().run(linear, dense)
+    else:
+        moved = move(*dense, plan=linear, **params)
     return results, [
         tangent if has_tangents(result.dtype) else ad.Zero(jax.typeof(result).to_tangent_aval())
         for result, tangent in zip(results, moved, strict=True)
@@ -116,7 +115,8 @@ def _batch(
     size, axis = next((x.shape[axis], axis) for x, axis in batches if axis is not None)
     # Where one permutation brings every batch to the front, it is part of the same pass.
     if len({(x.ndim, axis) for x, axis in batches}) > 1:
-        arrays, axis = [batching.bdim_at_front(x, axis, size) for x, axis in batches], 0
+        arrays = [batching.bdim_at_front(x, axis, size) for x, axis in batches]
+        axis = 0
     results = move(*arrays, plan=plan.batched(size, axis), **params)
     return results, [0] * len(results)
 

@@ -48,16 +48,10 @@ def _step_fields(step: steps.Step, inputs: Operands) -> tuple[Any, ...]:
         case steps.Reshape(shapes):
             return "reshape", shapes
         case steps.Slice(shapes, _, starts):
-            return "slice", shapes, *[starts] * bool(starts)
+            return "slice", shapes, *_if_any(starts)
         case steps.Pad(shapes, fill, starts):
             dtype = inputs[0].dtype
-            return (
-                "pad",
-                shapes,
-                dtype.name,
-                fill.item(dtype).tobytes().hex(),
-                *[starts] * bool(starts),
-            )
+            return "pad", shapes, dtype.name, fill.item(dtype).tobytes().hex(), *_if_any(starts)
         case Splice(axis, cycles, permutes):
             return "splice", axis, cycles, permutes
         case steps.Join(axis, group_counts):
@@ -71,6 +65,10 @@ def _step_fields(step: steps.Step, inputs: Operands) -> tuple[Any, ...]:
         case encodings.UnpackBits(bits, dtype):
             return "unpack_bits", bits, dtype.name
     raise TypeError(f"the step '{step}' has no stored form")
+
+
+def _if_any(starts: Any) -> list[Any]:
+    return [starts] if starts else []
 
 
 def _step(fields: tuple[Any, ...]) -> steps.Step:

@@ -19,6 +19,8 @@ from restride_jax.ffi import abi
 
 _LOW_HALF = 0xFFFFFFFF
 _CLOSED = -(1 << 62)
+_HEADER_WORDS = 2
+"""Each of XLA's structs starts with its size and its extensions."""
 _NO_MEMORY = ir.immortal(ctypes.create_string_buffer(b"restride could not allocate scratch memory"))
 
 
@@ -51,9 +53,12 @@ def handle(
         extension = Record(abi.MetadataExtension, frame.extension_start)
         with k.when(extension.type & _LOW_HALF == abi.METADATA_EXTENSION):
             metadata = Record(abi.Metadata, extension.metadata)
-            metadata.version_struct_size, metadata.version_extension_start = 3 * WORD_BYTES, 0
-            metadata.version = version[0] | version[1] << 32
-            metadata.traits, metadata.state_type_id = 0, k.load(type_id)
+            major, minor = version
+            metadata.version_struct_size = 3 * WORD_BYTES
+            metadata.version_extension_start = 0
+            metadata.version = major | minor << 32
+            metadata.traits = 0
+            metadata.state_type_id = k.load(type_id)
             k.leave()
 
     api = Record(abi.Api, frame.api)
@@ -71,7 +76,7 @@ def handle(
     error = k.call(api.state_get, query)
     with k.when(error != 0):
         k.leave(error)
-    _execute(k, frame, api, Record(State, Words(query)[2 + len(state_key)]))
+    _execute(k, frame, api, Record(State, Words(query)[_HEADER_WORDS + len(state_key)]))
 
 
 def release(k: Function, state: Value) -> None:
@@ -101,7 +106,8 @@ def _execute(k: Function, frame: Record, api: Record, state: Record) -> None:
     execution = ir.new_execution(k, state.program, operands.address, threads)
     with k.when(frame.rets_size == 1):
         ir.prepare_result(k, execution, operands[1 + frame.args_size])
-    invitation.execution, invitation.references = execution.address, threads
+    invitation.execution = execution.address
+    invitation.references = threads
     invitation.entered = invitation.finished = 0
     for _ in k.range(1, threads):
         task = frame.ctx, compiled(assist), invitation.address
@@ -151,7 +157,7 @@ def _failed(k: Function, api: Record, function: Value, *fields: ir.Number) -> Va
 
 def _arguments(k: Function, *fields: ir.Number) -> Value:
     """Each of XLA's functions takes one struct: its size, no extensions, and then `fields`."""
-    size = (2 + len(fields)) * WORD_BYTES
+    size = (_HEADER_WORDS + len(fields)) * WORD_BYTES
     words = Words(k.stack(size))
     for index, field in enumerate((size, 0, *fields)):
         words[index] = field
