@@ -238,7 +238,7 @@ def _take(request, rng, shape, dtype):
     dims = [rng.choice([1, 2, 3, 9, 70, 400]) for _ in range(request.choice([0, 1, 1, 1, 2]))]
     x = _operand(rng, shape, dtype)
     length = x.size if axis is None else x.shape[axis]
-    while prod(dims) * x.nbytes // length > 2 * MOST_BYTES:
+    while prod(dims) > 1 and prod(dims) * x.nbytes // length > 2 * MOST_BYTES:
         dims[dims.index(max(dims))] //= 2
     indices, _ = strided_array(rng, dims, request.choice(["i8", "i8", "i4", ">u4"]))
     lowest = -length if indices.dtype.kind == "i" else 0

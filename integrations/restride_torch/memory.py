@@ -88,9 +88,13 @@ class TensorMemory(PlainAdapter):
     def suits_own_functions(self, arrays: Arrays) -> bool:
         return arrays[0].dtype not in types.NOT_FOR_TORCH and not any(map(_requires_grad, arrays))
 
-    def is_new(self, result: Tensor, operand: Tensor) -> bool:
-        shares = result.untyped_storage().data_ptr() == operand.untyped_storage().data_ptr()
-        return result.is_contiguous() and not shares
+    def as_result(self, x: Tensor, operand: Tensor) -> Tensor | None:
+        if x.untyped_storage().data_ptr() == operand.untyped_storage().data_ptr():
+            return None
+        # `is_contiguous` ignores axes of size 1, whose strides can still suggest channels last.
+        is_dense = x.stride() == dense_strides(x.shape, range(x.ndim), 1) if 1 in x.shape else True
+        # It may be a view of a temporary, which autograd would not let users change in place.
+        return x.detach() if is_dense and x.is_contiguous() else None
 
     def promoted(self, request: Request, dtypes: Any, dtype: Any, out: Any) -> Any:
         if dtype is None and (len(dtypes) == 1 or not request.promotes):

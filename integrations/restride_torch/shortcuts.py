@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, strided
 
-from restride.extension import Flip, Repeat, Request, Roll, current_settings, tuning
+from restride.extension import Flip, Request, Roll, current_settings, tuning
 from restride_torch.dtypes import NOT_FOR_TORCH
 from restride_torch.private import cat, stack
 
@@ -89,9 +89,6 @@ def select(request: Request, x: Any) -> Tensor | None:
         if type(request) is Roll and (axes := request.axes) and len(axes) == 1:
             is_wide = prod(x.shape[axes[0] :]) >= tuning.TORCH_WIDE_ROW
             return x.roll(request.shifts, axes) if is_wide else None
-        if type(request) is Repeat and (axis := request.axis) is not None and _has_rows(x, axis):
-            is_small = 0 < request.times * x.nbytes <= tuning.TORCH_ROWS_TOTAL
-            return x.repeat_interleave(request.times, axis) if is_small else None
     except (*_TORCH_ERRORS, ZeroDivisionError):
         pass
     return None

@@ -115,8 +115,12 @@ class Host:
         return thread_count(), 0
 
     def cast(self, destination: Any, source: Any) -> None:
-        """Cast NumPy arrays that the kernels cannot."""
-        np.copyto(destination, source, casting="unsafe")
+        """Cast NumPy arrays without a kernel, but to what one would give, and as silently."""
+        if source.dtype.kind == "b" and destination.dtype.type.__module__ == "ml_dtypes":
+            source = source.view(np.uint8) != 0  # It would cast the byte, whatever that is.
+        is_to_float = source.dtype.kind not in "OSUT" and destination.dtype.kind not in "iu"
+        with np.errstate(all="ignore" if is_to_float else None):
+            np.copyto(destination, source, casting="unsafe")
 
 
 def _unlimited_threads(library_threads: int | None = None) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 import restride as rs
 from restride.bench.cases import Case
 from restride.bench.contenders import our_call, peer_call
-from restride.bench.jobs import VARYING, _crops
+from restride.bench.jobs import VARYING, crops
 from restride.bench.measure import least_times, plain_copies
 from restride.plans.operands import Group
 from restride.plans.relayouts import pack_plan
@@ -135,7 +135,7 @@ def planning():
         more, times = median(np.subtract(first, again)), median(np.divide(first, again))
         print(f"{job.name}, {median(counts):.0f} operands: {more * 1e6:+.1f} us, {times:.2f} times")
     for side in 28, 64, 224:
-        unlike = _crops(side, 100, Random(0))
+        unlike = crops(side, 100, 100, Random(0))
         like = [rs.copy(x.base.reshape(-1)[: 3 * side**2]).reshape(side, side, 3) for x in unlike]
         calls = (
             partial(rs.stack, x, dtype="f4") for x in (unlike, [x.transpose(2, 0, 1) for x in like])

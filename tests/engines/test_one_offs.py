@@ -3,6 +3,7 @@
 import random
 from importlib.util import find_spec
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -88,3 +89,44 @@ def test_sizes_that_seldom_share_a_template_are_seldom_traced(monkeypatch):
         x = numbered([rng.randint(2, 9) for _ in range(5)] + [150], "u1")
         assert np.array_equal(rs.transpose(x, (5, 1, 0, 4, 2, 3)), x.transpose(5, 1, 0, 4, 2, 3))
     assert tuning.EARLY_TRACES <= len(traces) <= tuning.EARLY_TRACES + 160 // tuning.MOST_MISSES
+
+
+def outcomes(call):
+    """Of a first call and of one on kernels: its bytes, or the type of its error."""
+    for engine in "auto", "native":
+        try:
+            with rs.config(engine=engine), np.errstate(all="raise"):
+                yield result_bytes(call())[0].tobytes()
+        except (TypeError, ValueError, FloatingPointError) as error:
+            yield type(error)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: rs.copy(np.full(5000, 1e300), dtype="f4"),
+        lambda: rs.copy(np.full(5000, 1e300), dtype="f4", out=np.empty(5000, "f4")),
+        lambda: rs.copy(np.full(5000, 255, "u1").view(bool), dtype=ml_dtypes.bfloat16),
+        lambda: rs.copy(np.ones(5000, "f4"), scale=1e300),
+        lambda: rs.copy(np.ones(5000), scale=np.longdouble(2)),
+        lambda: rs.copy(np.ones(5000), offset=1j),
+        lambda: rs.copy(np.array(3, "u1"), dtype=">f4", scale=2),
+        lambda: rs.concat([np.ones((3000, 2))] * 2, -(2**31)),
+        lambda: rs.copy(np.ones(5000), order=["C"]),
+    ],
+)
+def test_a_first_call_ends_as_later_ones_do(one_offs, call):
+    first, later = outcomes(call)
+    assert first == later
+
+
+def test_first_results_are_ordinary_tensors(one_offs):
+    torch = pytest.importorskip("torch")
+    with torch.no_grad():
+        repeated = rs.repeat(torch.ones(5000, 2), 2, 1)
+    assert repeated.mul_(torch.ones((), requires_grad=True)).requires_grad
+    grey = torch.ones(5, 30, 70, 1).permute(0, 3, 1, 2)
+    assert rs.roll(grey, (1, 1), (2, 3)).stride() == (2100, 2100, 70, 1)
+    assert len(one_offs) == 2
+    padded = rs.pad(torch.ones(5000, dtype=torch.bfloat16), 1, constant_values=-np.nan)
+    assert padded[0].signbit()

@@ -288,3 +288,21 @@ def test_workers_start_under_tracemalloc_while_objects_hold_the_gil():
         tracemalloc.start()
         for _ in range(10): assert rs.transpose(objects)[-1, -1] == 1
     """)
+
+
+@on_linux
+def test_a_storm_of_threads_forks_and_signals():
+    run_python("""
+        from tests.storms import storm
+        counts = storm(3)
+        assert counts["forks"] and counts["calls"], counts
+    """)
+
+
+@on_linux
+def test_damaged_shapes_and_patterns_end_soon_and_clearly():
+    run_python("""
+        from tests.fuzzing import fuzz
+        counts = fuzz([*range(1500), 5108])
+        assert counts["try_shape", "accepted"] and counts["try_pattern", "accepted"], counts
+    """)

@@ -124,7 +124,7 @@ class Adapter(ABC):
         return None
 
     def quick_select(self, request: Request, x: Array) -> Array | None:
-        """Like `quick_transpose`, for `flip`, `roll`, and `repeat` with one count."""
+        """Like `quick_transpose`, for `flip` and `roll`."""
         return None
 
     def quick_join(self, arrays: Any, axis: Any, stacks: bool) -> Array | None:
@@ -209,9 +209,9 @@ class PlainAdapter(Adapter):
         """Whether the library's functions would keep these arrays' bits, and record nothing."""
         return True
 
-    def is_new(self, result: Array, operand: Array) -> bool:
-        """Whether what such a function returned is in C order, and in memory of its own."""
-        return bool(result is not operand and result.flags.owndata and result.flags.c_contiguous)
+    def as_result(self, x: Array, operand: Array) -> Array | None:
+        """What such a function returned, if that is in C order and in memory of its own."""
+        return x if x is not operand and x.flags.owndata and x.flags.c_contiguous else None
 
     def promoted(self, request: Request, dtypes: Any, dtype: Any, out: Any) -> Any:
         """The dtype to cast to, or None if only the library itself can make the cast.

@@ -21,6 +21,7 @@ from restride.native.layouts import NO_TABLE, table_of
 from restride.plans.encodings import check_fit
 from restride.plans.gathers import Take, check_index_range
 from restride.plans.operands import Dims, Group, regrouped
+from restride.plans.orders import StoredAs, check_order
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.scaling import Scaling, is_scalable
 from restride.plans.transposes import Copy
@@ -92,6 +93,8 @@ def move(
             return _move_views(adapter, request, arrays, options, owns_out, engine, is_unseen)
     except (TypeError, ValueError):
         try:
+            if not isinstance(order, StoredAs):
+                check_order(order)
             adapter.plan(request, arrays, options)
         except (TypeError, ValueError) as error:  # Only this can name the operand at fault.
             raise error from None

@@ -23,6 +23,7 @@ from restride.plans.orders import Order, result_axes
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.steps import Cast, Pad, Permute, Reshape
 from restride.settings import Host
+from restride.shapes.checks import abridge
 from restride.stores.regrouping import regrouping_of
 
 
@@ -211,7 +212,7 @@ class Decider:
     ) -> Any:
         """A join's program with no moves yet, but with the context that `group` reads."""
         stretch = dims[axis] * abs(strides[axis])
-        interleave = stretch < nbytes and stretch < count * 4 * LINE
+        interleave = stretch < nbytes and stretch < count * tuning.INTERLEAVED_PIECE
         place, operand, position = 1, 0, 0
         context = [place, operand, position, int(interleave), nbytes, count]
         context += axis, len(dims), *dims, *strides
@@ -286,7 +287,9 @@ class Decider:
 def destinations_of(results: Operands, out: Memory | None, axes: Dims | None) -> Memory:
     """How the results lie: as `out` does, or dense with these axes from major to minor."""
     if (nbytes := total_bytes(results)) >= 1 << 63:
-        raise ValueError(f"the result would take {nbytes} bytes, and the limit is 2^63")
+        raise ValueError(
+            f"the result would take {abridge(nbytes, 40)} bytes, and the limit is 2^63"
+        )
     if out is None:
         return tuple([Strided.dense(group, fitting(axes, group.dims)) for group in results])
     check_out(results, operands_of(out))

@@ -32,6 +32,8 @@ Values = Sequence[tuple[Array, Dims]]
 """For each result, an array or a view of its items in C order, and its sizes."""
 
 _REFUSALS = TypeError, ValueError, IndexError, OverflowError, RuntimeError
+_NUMPYS_NO_AXIS = -(1 << 31)
+"""NumPy reads this axis as None."""
 
 
 def one_off(
@@ -84,6 +86,10 @@ def _suits(request: Any, source: DType, result: DType, scaling: Scaling | None) 
         return False
     if cls is Stack and request.pad is not None:
         return False
+    if cls is PadBy and request.fills != PadBy.fills:  # torch would not keep the bits of a NaN.
+        return False
+    if getattr(request, "axis", None) == _NUMPYS_NO_AXIS:
+        return False
     if source is result and not scaling:
         return True
     if cls is PadBy or source.kind == "c" or not is_number(result):
@@ -102,19 +108,26 @@ def _is_long(adapter: PlainAdapter, x: Array, dims: Dims, count: int) -> bool:
 
 def _new(adapter: PlainAdapter, x: Array, dims: Dims, dtype: Any, operand: Array) -> Array:
     """`x` itself if it will do as a result, and else a copy."""
-    if x.dtype is dtype and x.shape == dims and adapter.is_new(x, operand):
-        return x
+    if x.dtype is dtype and x.shape == dims and (own := adapter.as_result(x, operand)) is not None:
+        return own
     result = adapter.empty(dims, dtype, prod(dims) * dtype.itemsize)
-    (result if x.shape == dims else result.reshape(x.shape))[...] = x
+    place = result if x.shape == dims else result.reshape(x.shape)
+    if type(place) is np.ndarray and x.dtype is not dtype:
+        adapter.host.cast(place, np.asarray(x))
+    else:
+        place[...] = x
     return result
 
 
 def _scale(results: Arrays, scaling: Scaling) -> None:
-    with np.errstate(all="ignore"):
-        for x in results:
-            for step, factor in zip((np.multiply, np.add), scaling, strict=True):
-                if factor is not None:
-                    step(x, np.asarray(factor), out=x, dtype=x.dtype)
+    for step, factor in zip((np.multiply, np.add), scaling, strict=True):
+        for x in () if factor is None else results:
+            values = np.asarray(factor)
+            if not is_number(values.dtype) or values.dtype.kind == "c":
+                raise TypeError
+            values = values.astype(x.dtype, copy=False)
+            with np.errstate(all="ignore"):
+                step(x, values, out=x)
 
 
 def _by_steps(library: Namespace, plan: Plan, arrays: Arrays) -> Values:

@@ -32,7 +32,7 @@ UNSEEN = Kind("views")
 """The kind of a call that has no template yet, and is not worth making one for."""
 
 _template_bytes = 0
-_latest_misses: deque[int] = deque(maxlen=tuning.LATEST_MISSES)
+_latest_misses: deque[object] = deque(maxlen=tuning.LATEST_MISSES)
 
 
 class Keywords(NamedTuple):
@@ -69,6 +69,7 @@ class PreparedCall:
         self._keywords = keywords
         self._host = adapter.host
         self.moves_objects = self._dtype.kind == "O"
+        self._mark = object()  # It stands for this call among the misses, and keeps nothing alive.
         self.whole = self._engine.Templates()
         self._last_miss = NO_TABLE
         self._misses = self._missed_bytes = self._traces = 0
@@ -127,8 +128,8 @@ class PreparedCall:
         miss = layouts + sizes
         repeats = miss == self._last_miss
         self._last_miss = miss
-        recurs = self._traces < tuning.EARLY_TRACES and id(self) in _latest_misses
-        _latest_misses.append(id(self))
+        recurs = self._traces < tuning.EARLY_TRACES and self._mark in _latest_misses
+        _latest_misses.append(self._mark)
         self._misses += 1
         self._missed_bytes += items_of(self._engine.summarise(layouts)) * self._dtype.itemsize
         has_waited = self._misses >= tuning.MOST_MISSES or self._missed_bytes >= tuning.TRACE_FROM

@@ -47,7 +47,7 @@ from restride.plans.orders import Order, StoredAs, refuse_order, result_axes
 from restride.plans.plan import Plan, Planned, Request
 from restride.plans.relayouts import Relayout
 from restride.plans.scaling import Scaling
-from restride.plans.splices import Flip, Repeat, Roll, Splice
+from restride.plans.splices import Flip, Roll, Splice
 from restride.plans.splits import SplitBy, Unstack
 from restride.plans.transposes import AxisOrder, Copy, MoveAxis, SwapAxes, Transpose
 

@@ -1,6 +1,7 @@
 """Rewrite an array from one file to another, within a memory budget."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -109,8 +110,12 @@ def convert(
             overwrite,
             path.stat(),
             naming,
+            lost_attributes=[],
         )
         with formats.WRITERS[kind](output) as new:
+            if lost := output.lost_attributes:
+                message = f"{output.path} cannot hold the attributes {abridge(lost)}"
+                warnings.warn(message, stacklevel=2)
             if items.nbytes:
                 mapping = regrouping_of(plan)
                 assert mapping

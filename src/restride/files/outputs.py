@@ -1,7 +1,6 @@
 """What a format is told of the file that it is to write."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -51,20 +50,19 @@ class Output(NamedTuple):
     """The input's."""
     naming: ExitStack
     """Gives the output its name once the input is closed: Windows cannot replace an open file."""
+    lost_attributes: list[str]
+    """The names of those that the format turned out not to hold."""
 
     def temporary_file(self) -> Path:
         """An empty file, which takes the name `path` when `naming` ends without error."""
         return self.naming.enter_context(whole_or_absent(self.path, self.overwrite, self.origin))
 
     def copy_attributes(self, put: Callable[[str, Any], None]) -> None:
-        lost = []
         for name, value in self.description.attributes.items():
             try:
                 put(name, value)
             except (TypeError, ValueError):
-                lost.append(name)
-        if lost:
-            warnings.warn(f"{self.path} cannot hold the attributes {abridge(lost)}", stacklevel=6)
+                self.lost_attributes.append(name)
 
 
 def check_storable(dtype: DType, kind: str) -> None:

@@ -68,8 +68,7 @@ def schedule(part: Part, total_bytes: int, largest_block: int) -> Schedule:
     arranged, conversion, nbytes, rereads = part
     step, length = arranged.along[0].destination, iterations(arranged.along)
     is_large = total_bytes >= tuning.STREAM_FROM * (2 if rereads else 1)
-    # Only whole lines can be streamed, so those must be most of the destination.
-    streaming = is_large and arranged.contiguous and arranged.span >= 4 * LINE
+    streaming = is_large and arranged.contiguous and arranged.span >= tuning.STREAMED_SPAN
     prefetches = is_large and _reads_spans(arranged)
     staged = arranged.contiguous and (streaming or conversion != COPY or _rows_collide(arranged))
     fills_lines = conversion == COPY and _tiles_fill_lines(arranged)
@@ -198,7 +197,7 @@ def _tiles_conflict(arranged: Arrangement) -> bool:
 
 def _rows_collide(arranged: Arrangement) -> bool:
     """Whether a tile has more rows than the second-level cache can hold at their distance."""
-    if not arranged.kernel.transposes or arranged.least_across < 32:
+    if not arranged.kernel.transposes or arranged.least_across < tuning.TALL_TILE:
         return False
     stride = arranged.across[0].destination
     return not is_table(stride) and stride % tuning.SAME_L2_SET == 0

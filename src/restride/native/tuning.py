@@ -19,7 +19,7 @@ TORCH_WIDE_ROW, TORCH_WIDE_EACH, TORCH_WIDE_TOTAL = 32, 16 << 10, 1 << 20
 """torch joins dense rows of this many items at copy speed, so there we gain only beyond some bytes
 for each operand and some for the call."""
 TORCH_ROWS_TOTAL = 2 << 20
-"""Likewise up to this size when it reorders, repeats or picks such rows."""
+"""Likewise up to this size when it reorders or picks such rows."""
 NUMPY_TAKE_FROM, NUMPY_TAKE = L2, 384 << 10
 """From an array in the cache NumPy takes as fast as one thread of ours, up to such a result."""
 NUMPY_WIDE_ROW, NUMPY_WIDE_TOTAL = 256, 3 << 19
@@ -66,6 +66,8 @@ LONG_ROW = 1024
 """A contiguous row of this length needs no tiling around it."""
 SHORT_ROW = 2048
 """Shorter rows that adjoin in the destination keep their order, so that they can be joined up."""
+APART_ROW = 256
+"""Rows that lie apart repay a call of `memcpy` each from this length."""
 LONG_SIDE = 4096
 """A side of a tile gains nothing from further loops beyond this."""
 LARGEST_CELL = 256
@@ -108,6 +110,8 @@ CHAIN_COST, CHAIN_FROM, CAST_CHAIN_FROM = 200, L3 // 4, 64 << 10
 
 # Blocks
 
+STREAMED_SPAN = 256
+"""Only whole lines can be streamed, and from this length they are most of a span."""
 STREAM_FROM = L3 * 3 // 8
 """Moves of this size outgrow the cache, so they prefetch their source and write around it."""
 CACHED_BLOCK, CACHED_ROW = L2 // 4, 2048
@@ -123,6 +127,8 @@ CONFLICT = 1024
 SAME_SET, SAME_L2_SET = 2 << 10, L2 // 32
 """Rows a multiple of these apart share two sets of the first-level cache, or of the second. Tiles
 of bytes then write half as many at once, and at the second distance tall tiles are staged."""
+TALL_TILE = 32
+"""That is one with this many rows."""
 LINEAR_BLOCK, LINEAR_ROW = 32 << 10, 4 << 10
 """Rows that share source lines must meet them again in the first-level cache."""
 INTERLEAVED_BLOCK = 256
@@ -180,6 +186,8 @@ POOL_FROM = 256 << 20
 """Counting CPUs and compiling the pool outlast a smaller move, so a first one goes alone."""
 PARTITION, LONGEST_PARTITION = 96 << 10, 16 << 20
 """Moves that share lines meet in the cache within the first. The second bounds a thread's lag."""
+INTERLEAVED_PIECE = 256
+"""Operands whose pieces of a row are shorter share lines of the result."""
 PARTITIONS_PER_THREAD, FEWEST_BLOCKS = 16, 4
 """Enough that a thread which starts late or runs slowly does not hold up the others."""
 SPINS, YIELDS, AWAKE_SECONDS = 2000, 4000, 1e-3

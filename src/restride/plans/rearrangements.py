@@ -69,7 +69,8 @@ class Rearrange(Request):
         except ValueError as error:
             quoted = abridge(self.pattern, _LONGEST_QUOTE)
             given = "".join(map(", {}={}".format, self.names, self.sizes))
-            raise ValueError(f"cannot rearrange shape {dims} by {quoted}{given}: {error}") from None
+            reason = abridge(f"{given}: {error}", 500)
+            raise ValueError(f"cannot rearrange shape {dims} by {quoted}{reason}") from None
         return pattern, values
 
 

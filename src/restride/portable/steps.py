@@ -103,6 +103,7 @@ class Namespace:
         return parts if old.dtype == dtype else [self.astype(x, dtype) for x in parts]
 
     def astype(self, x: Any, dtype: DType) -> Any:
+        x = np.asarray(x) if isinstance(x, np.generic) else x  # A scalar has no byte order.
         return self.xp.astype(x, library_dtype(dtype, self.xp))
 
     def scaled(self, x: Any, scaling: Scaling, working: DType, dtype: DType) -> Any:

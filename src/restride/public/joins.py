@@ -122,7 +122,7 @@ def stack(
 
 
 def stack_request(axis: SupportsIndex | str, pad: Any, pad_to: Any, pad_side: Side) -> Stack:
-    is_plain = pad is None or type(pad) is int
+    is_plain = (pad is None or type(pad) is int) and type(pad_side) is str
     make = _stack_request if is_plain else _stack_request.__wrapped__
     return make(as_axis(axis), pad, None if pad_to is None else _padded_sizes(pad_to), pad_side)
 

@@ -161,7 +161,7 @@ def repeat(
     given = options(one_out(out), dtype, casting, order)
     axis = None if axis is None else index(axis)
     if type(repeats) is int or type(repeats) in SYMBOLIC_SIZES:
-        return _selected(_request(Repeat, repeats, axis), x, given, scale, offset)
+        return run(_request(Repeat, repeats, axis), (x,), given, scale, offset)[0]
     adapter = adapter_for(type(x))
     counts = _counts(repeats)
     if counts.shape in ((), (1,)):

@@ -109,7 +109,7 @@ def concat(
 def take(
     tree: Tree,
     indices: Any,
-    axis: int = 0,
+    axis: int | None = 0,
     *,
     is_leaf: IsLeaf = None,
     out: Tree = None,
@@ -132,7 +132,9 @@ def take(
 
     def call(leaf: Any, out: Any, **rest: Any) -> Call:
         own = adapter_for(type(leaf)).as_indices(indices)
-        return Call(Take(index(axis), tuple(own.shape), own), (leaf,), out, **rest)
+        return Call(
+            Take(None if axis is None else index(axis), tuple(own.shape), own), (leaf,), out, **rest
+        )
 
     return _each(selections.take, call, leaves, (indices, axis), keywords, structure, out)
 

@@ -1,5 +1,6 @@
 """Take trees apart with optree, and say where they disagree."""
 
+import re
 from collections.abc import Callable, Sequence
 from operator import countOf, itemgetter
 from typing import Any
@@ -100,7 +101,7 @@ def map_leaves(
         results.extend(map(function, *values))
     except (TypeError, ValueError, IndexError) as error:
         cls = next(each for each in (TypeError, ValueError, IndexError) if isinstance(error, each))
-        reason = str(error).replace("operand", "item")
+        reason = re.sub(r"\boperand(?=s? )", "item", str(error))
         raise cls(f"at {path_text(structure.paths()[len(results)])}: {reason}") from error
     return results
 

@@ -21,7 +21,7 @@ def rows(k: Function, call: Value) -> None:
 def _offer_rows(nest: Nest) -> Iterator[Arrangement]:
     size = nest.inner.extent * nest.new_item
     # A short row serves only if the next lies elsewhere. Otherwise it does better as a wide item.
-    shortest = LINE if nest.casts else 4 * LINE
+    shortest = LINE if nest.casts else tuning.APART_ROW
     if nest.has_rows and (
         not nest.others or size >= tuning.LONG_ROW or shortest <= size == nest.span
     ):
