@@ -36,17 +36,20 @@ def _keeps_rows(x: Tensor, axes: Any) -> bool:
 
 
 def join(arrays: Any, axis: Any, stacks: bool) -> Tensor | None:
-    count = len(arrays)
+    count, nbytes = len(arrays), 0
     are_few = count <= tuning.TORCH_FEW_OPERANDS
-    most = tuning.TINY_ITEMS if are_few else tuning.TORCH_TINY_AMONG_MANY
+    sample = arrays if are_few else arrays[:: count // 4]
+    most_items = tuning.TINY_ITEMS if are_few else tuning.TORCH_TINY_AMONG_MANY
     try:
-        for x in arrays if are_few else arrays[:: count // 4]:  # Of many, a sample will do.
+        for x in sample:
             if type(x) is not Tensor:
                 return None
-            if (items := x.numel()) > most:
-                if not _is_wide(x, count, axis):
+            if x.numel() > most_items:
+                if not (x.is_contiguous() and prod(x.shape[axis:]) >= tuning.TORCH_WIDE_ROW):
                     return None
-                most = items
+                nbytes += x.nbytes
+        if nbytes and nbytes * count // len(sample) > _widest_join(count):
+            return None
         if current_settings().engine == "native" or x.dtype in NOT_FOR_TORCH or x.is_nested:
             return None
         # torch keeps channels-last operands that way, but the result is to be in C order.
@@ -55,13 +58,8 @@ def join(arrays: Any, axis: Any, stacks: bool) -> Tensor | None:
         return None
 
 
-def _is_wide(x: Tensor, count: int, axis: int) -> bool:
-    most = min(count * tuning.TORCH_WIDE_EACH + tuning.TORCH_WIDE_TOTAL, tuning.STREAM_FROM)
-    return (
-        count * x.nbytes <= most
-        and x.is_contiguous()
-        and prod(x.shape[axis:]) >= tuning.TORCH_WIDE_ROW
-    )
+def _widest_join(count: int) -> int:
+    return min(count * tuning.TORCH_WIDE_EACH + tuning.TORCH_WIDE_TOTAL, tuning.STREAM_FROM)
 
 
 def take(x: Any, indices: Any, axis: Any) -> Tensor | None:

@@ -15,7 +15,7 @@ FEW_TINY_OPERANDS = 15
 """NumPy takes longer over each operand than we do, so it is left only this many."""
 TORCH_FEW_OPERANDS, TORCH_TINY_AMONG_MANY = 8, 1024
 """With more than a few operands, torch joins one of this many items before we could read it."""
-TORCH_WIDE_ROW, TORCH_WIDE_EACH, TORCH_WIDE_TOTAL = 32, 16 << 10, 1 << 20
+TORCH_WIDE_ROW, TORCH_WIDE_EACH, TORCH_WIDE_TOTAL = 32, 16 << 10, 3 << 19
 """torch joins dense rows of this many items at copy speed, so there we gain only beyond some bytes
 for each operand and some for the call."""
 TORCH_ROWS_TOTAL = 2 << 20
