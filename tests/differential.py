@@ -49,6 +49,7 @@ LARGE = {
     "PARTITION": 4096,
     "CHAIN_CELL": 2048,
     "CHAIN_FROM": 0,
+    "BUFFERED_FROM": 0,
     "CAST_CHAIN_FROM": 0,
     "LONG_PIECE": 256,
     "LONG_SLICE": 256,

@@ -66,6 +66,14 @@ def test_short_loops_that_both_sides_want_take_two_steps(native_runs, dtype):
     assert set(native_runs[0].kernels) == {"chain"}
 
 
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_blocks_that_would_share_lines_are_rearranged_in_the_cache(native_runs, dtype):
+    x = random_array((6, 3, 5, 7, 27, 4, 6, 3, 3), "u2").transpose(1, 6, 2, 4, 7, 5, 0, 8, 3)
+    with tuned(BUFFERED_FROM=4 << 20):
+        assert same_bytes(rs.copy(x, dtype=dtype), x.astype(dtype))
+    assert set(native_runs[0].kernels) == {"chain"}
+
+
 @needs_shuffles
 @pytest.mark.parametrize(("widths", "kernel"), [((3, 1), "shuffle"), ((300, 7, 7, 90), "pieces")])
 def test_unlike_pieces_share_one_kernel(native_runs, widths, kernel):

@@ -18,7 +18,7 @@ from restride.moves.moves import (
     split_address,
 )
 from restride.native import tuning
-from restride.native.arrangement import Arrangement, Nest, Part, Picks, cost_of
+from restride.native.arrangement import Arrangement, Nest, Part, Picks, cost_of, shares_lines
 from restride.native.codegen.conversions import COPY, PACKED, Conversion, Scalar, conversion_between
 from restride.native.codegen.targets import Target
 from restride.native.kernels.chain import cell_of, chained, steps_through
@@ -45,25 +45,64 @@ def parts_for(move: Move, target: Target) -> list[Part]:
     conversion = conversion_of(operation, target)
     part = _part(move, conversion, target)
     chain_from = tuning.CAST_CHAIN_FROM if operation.kind == "cast" else tuning.CHAIN_FROM
-    if (
-        part.arrangement.cost < tuning.CHAIN_COST + tuning.GOOD_ENOUGH
-        or operation.kind == "fill"
-        or operation.indexed
-        or move.nbytes < chain_from
-        or any(is_table(stride) for loop in move.loops for stride in loop.strides)
-    ):
+    is_costly = part.arrangement.cost >= tuning.CHAIN_COST + tuning.GOOD_ENOUGH
+    if operation.kind == "fill" or operation.indexed or _has_tables(move):
         return [part]
+    if is_costly and move.nbytes >= chain_from and (parts := _in_two_turns(move, part, target)):
+        return parts
+    is_awkward = (is_costly and part.arrangement.kernel.transposes) or _cuts_spans(part.arrangement)
+    if is_awkward and move.nbytes >= tuning.BUFFERED_FROM:
+        return _in_the_cache(move, part, target) or [part]
+    return [part]
 
-    # A short loop that is inner on both sides leaves one side of a tile short. So transpose with
-    # such loops outermost, and then interleave them.
-    cell = move._replace(loops=cell_of(move.loops, operation.source.itemsize))
+
+def _has_tables(move: Move) -> bool:
+    return any([is_table(stride) for loop in move.loops for stride in loop.strides])
+
+
+def _cuts_spans(way: Arrangement) -> bool:
+    """Whether a block leaves parts of its lines to another, on either side."""
+    return any(
+        [shares_lines(loop) or loop.destination < tuning.STREAMED_SPAN for loop in way.outer]
+    )
+
+
+def _in_two_turns(move: Move, part: Part, target: Target) -> list[Part]:
+    """A short loop that is inner on both sides leaves one side of a tile short.
+
+    So transpose with such loops outermost, and then interleave them, if that costs less.
+    """
+    cell = _cell(move)
     order = major_to_minor([loop.destination for loop in cell.loops])
     order.sort(key=lambda axis: abs(cell.loops[axis].source) >= LINE)
-    first, last = (step.simplified() for step in steps_through(cell, [order]))
-    steps = _part(first, COPY, target), _part(last, conversion, target)
-    if sum(step.arrangement.cost for step in steps) + tuning.CHAIN_COST > part.arrangement.cost:
-        return [part]
-    return list(chained(move, cell, steps))
+    steps = _parts(steps_through(cell, [order]), part.conversion, target)
+    cost = sum([step.arrangement.cost for step in steps]) + tuning.CHAIN_COST
+    return list(chained(move, cell, steps)) if cost <= part.arrangement.cost else []
+
+
+def _in_the_cache(move: Move, part: Part, target: Target) -> list[Part]:
+    """Copy each cell in, rearrange it, and copy it out, if both copies have long rows."""
+    cell = _cell(move)
+    _, *sides = zip(*cell.loops, strict=True)
+    inward, _, outward = steps = steps_through(cell, list(map(major_to_minor, sides)))
+    if not (_has_long_rows(inward) and _has_long_rows(outward)):
+        return []
+    return list(chained(move, cell, _parts(steps, part.conversion, target)))
+
+
+def _has_long_rows(move: Move) -> bool:
+    inner = move.simplified().loops[-1]
+    old, new = move.operation.source.itemsize, move.operation.destination.itemsize
+    return inner.strides == (old, new) and inner.extent * old >= tuning.STREAMED_SPAN
+
+
+def _cell(move: Move) -> Move:
+    return move._replace(loops=cell_of(move.loops, move.operation.source.itemsize))
+
+
+def _parts(steps: list[Move], conversion: Conversion, target: Target) -> list[Part]:
+    *copies, last = (step.simplified() for step in steps)
+    return [*[_part(step, COPY, target) for step in copies], _part(last, conversion, target)]
 
 
 def conversion_of(operation: Operation, target: Target) -> Conversion:

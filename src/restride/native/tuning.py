@@ -107,6 +107,8 @@ CHAIN_CELL = L2 // 4
 """Two cells of a chain share the second-level cache."""
 CHAIN_COST, CHAIN_FROM, CAST_CHAIN_FROM = 200, L3 // 4, 64 << 10
 """In the cache one awkward step is as fast as two good ones, but a cast has a buffer anyway."""
+BUFFERED_FROM = L3 // 2
+"""From this size, reading and writing long spans repays two more copies within the cache."""
 
 # Blocks
 
