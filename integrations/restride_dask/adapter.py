@@ -55,16 +55,18 @@ class DaskAdapter(Adapter):
                 x = arrays[0]
                 return (dense_chunks(x.transpose(request.permutation(x.ndim)), dtype),)
             case Concat(axis=int(axis)):
-                return (da.concatenate(_aligned(arrays, dtype, axis % arrays[0].ndim), axis),)
+                joined = da.concatenate(_aligned(arrays, dtype, axis % arrays[0].ndim), axis)
+                return (_in_byte_order(joined, dtype),)
             case Stack(axis=axis, pad=None):
-                return (da.stack(_aligned(arrays, dtype), axis),)
+                return (_in_byte_order(da.stack(_aligned(arrays, dtype), axis), dtype),)
         casts_first = plan.steps and isinstance(plan.steps[0], steps.Cast)
         if casts_first and not isinstance(request, Planned):
             # dask's own cast would leave stale bytes in a record's gaps.
             arrays = tuple(dense_chunks(x, dtype) for x in arrays)
             _, plan = plan.cut(1)
         views = self.executor(arrays).run(plan, arrays)
-        return tuple(dense_chunks(view, view.dtype) for view in views)
+        dtypes = [group.dtype for group in plan.outputs for _ in range(group.repeat)]
+        return tuple(map(dense_chunks, views, dtypes))
 
     def apply_scaled(
         self, request: Request, arrays: Arrays, options: Options, scaling: Scaling
@@ -134,7 +136,12 @@ def _scaled_chunk(
 
 def _where(condition: Array, x: Array, y: Array) -> Array:
     where = np.ma.where if np.ma.isMaskedArray(x) else np.where
-    return where(np.ma.getdata(condition), x, y)
+    return where(np.ma.getdata(condition), x, y).astype(y.dtype, copy=False)
+
+
+def _in_byte_order(joined: Array, dtype: DType) -> Array:
+    """dask's joins give the machine's own."""
+    return joined if joined.dtype == dtype else dense_chunks(joined, dtype)
 
 
 def _checked(indices: Array, length: int) -> Array:

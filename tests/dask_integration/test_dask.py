@@ -176,3 +176,17 @@ def test_refusals(call, error, message, operands):
 def test_masked_chunks_and_empty_results(call):
     x = np.ma.array([1.0, 2, 3], mask=[0, 0, 1])
     assert call(da.from_array(x, 2)).compute().tolist() == call(x).tolist()
+
+
+@pytest.mark.parametrize("keywords", [{}, {"dtype": ">f4"}, {"dtype": ">i8", "scale": [2]}])
+def test_joined_chunks_keep_a_swapped_byte_order(keywords):
+    values = np.arange(12).reshape(3, 4).astype(">i2")
+    for call in (
+        lambda x: rs.pad(x, 1, **keywords),
+        lambda x: rs.roll(x, 1, 0, **keywords),
+        lambda x: rs.concat([x, x], **keywords),
+        lambda x: rs.stack([x, x], **keywords),
+    ):
+        result, expected = call(da.from_array(values, 2)), call(values)
+        assert result.dtype == result.partitions[0].compute().dtype == expected.dtype
+        assert np.array_equal(result, expected)

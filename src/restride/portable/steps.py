@@ -123,10 +123,11 @@ class Namespace:
         beyond = working.type(limits.max)
         highest = np.nextafter(beyond, -beyond)
         inside = self.astype(xp.clip(x, float(limits.min), float(highest)), dtype)
-        return xp.where(x >= float(beyond), self.full_like(inside, limits.max, dtype), inside)
+        return self.where(x >= float(beyond), self.full_like(inside, limits.max, dtype), inside)
 
     def where(self, condition: Any, x: Any, y: Any) -> Any:
-        return self.xp.where(condition, x, y)
+        chosen = self.xp.where(condition, x, y)  # NumPy's forgets a swapped byte order.
+        return chosen if chosen.dtype == y.dtype else self.xp.astype(chosen, y.dtype)
 
     def working_dtype(self, source: DType, result: DType) -> DType:
         return working_dtype(source, result)
