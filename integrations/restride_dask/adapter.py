@@ -135,7 +135,7 @@ def _scaled_chunk(
 
 
 def _where(condition: Array, x: Array, y: Array) -> Array:
-    where = np.ma.where if np.ma.isMaskedArray(x) else np.where
+    where: Any = np.ma.where if np.ma.isMaskedArray(x) else np.where
     return where(np.ma.getdata(condition), x, y).astype(y.dtype, copy=False)
 
 

@@ -1,6 +1,7 @@
 """Which kernel serves which move, and that each is right at the sizes where it streams."""
 
 import re
+from itertools import product
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -10,10 +11,10 @@ import restride as rs
 from restride.native.codegen import compiler
 from restride.native.codegen.conversions import COPY, Conversion, Scalar
 from restride.native.codegen.targets import AARCH64, target_for
-from restride.native.kernels import chain, items, pieces, rows, shuffle, tile
+from restride.native.kernels import chain, channels, items, pieces, rows, shuffle, tile
 from restride.native.kernels.drain import drain
 from restride.native.runtime import blocks, entry, execution, pool, replay, spans, walk
-from tests.differential import runnable_isas, tuned
+from tests.differential import LARGE, runnable_isas, tuned
 from tests.memory import fenced_bytes, same_bytes
 
 needs_shuffles = pytest.mark.skipif(not target_for("host").lookups, reason="no byte shuffle")
@@ -82,6 +83,27 @@ def test_unlike_pieces_share_one_kernel(native_runs, widths, kernel):
     assert native_runs[0].kernels == [kernel]
 
 
+@needs_shuffles
+@pytest.mark.parametrize("setting", [{}, LARGE])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_channels_are_taken_in_vectors_and_within_bounds(native_runs, monkeypatch, setting, dtype):
+    monkeypatch.setattr("restride.dispatch.outs.may_alias", lambda *_: False)
+    for height, width, indices in product((64, 131, 9001), (2, 3, 4), ([1, 0], [-1, 0, 0, 1])):
+        x = random_array((height, width), dtype)
+        out = random_array((height, len(indices)), dtype)
+        with tuned(**setting, TINY_ITEMS=0), rs.config(engine="native"):
+            assert same_bytes(rs.take(x, indices, 1, out=out), x[:, indices])
+        assert native_runs[-1].kernels == ["channels"]
+
+
+def test_channels_of_views_with_casts(isa):
+    x = random_array((3, 700, 5, 2), "u1")
+    for view, indices in product((x, x[::-1, :, 1:4], x[:, ::2], x[..., 1]), ([2, 0], [[1], [0]])):
+        expected = view.take(indices, 2)
+        assert same_bytes(rs.take(view, indices, 2), expected)
+        assert same_bytes(rs.take(view, indices, 2, dtype="f4", scale=2), expected * np.float32(2))
+
+
 def test_new_shapes_need_no_new_code(native_runs):
     rs.transpose(np.zeros((100, 100), "f4"))
     compiled = len(compiler._addresses)
@@ -113,6 +135,7 @@ TO_HALF = Conversion(Scalar("float", 4), Scalar("float", 2))
         (tile.tile, {"item": 2, "spacing": 2, "along": 32, "across": 8}, "zip1"),
         (tile.tile, {"item": 3, "spacing": 3, "along": 16, "across": 16}, "tbl"),
         (shuffle.shuffle, {"lookup": AARCH64.lookups[0], "terms": 3, "together": 3}, "tbl"),
+        (channels.channels, {"lookup": AARCH64.lookups[0]}, "tbl"),
         (items.items, {"grain": 8, "exact": False, "tabled": True}, "ldr"),
         (items.converted_items, {"conversion": TO_HALF, "tabled": False}, "fcvt"),
         (rows.splat, {"item": 2}, "ld1r"),

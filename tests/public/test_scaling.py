@@ -52,6 +52,27 @@ def test_factors_along_any_axis_take_one_pass(native_runs, order):
         assert all(run.scales for run in native_runs)
 
 
+@pytest.mark.parametrize("width", [2, 7, 16, 33, 255])
+def test_a_factor_for_each_short_row(native_runs, width):
+    x = np.random.default_rng(0).integers(-99, 99, (2, 1500, width), "i1")
+    scale, offset = np.random.default_rng(1).random((2, 1500, 1), "f4")
+    for out in None, np.empty((2, 1503, width), "f4")[:, 3:]:
+        result = rs.copy(x, out=out, dtype="f4", scale=scale, offset=offset)
+        assert same_bytes(result, x * scale + offset)
+    assert len(native_runs) == 2
+
+
+@pytest.mark.parametrize("dtype", [">i2", ">i8", ">f4"])
+@pytest.mark.parametrize("dims", [(), (6,), (5, 6)])
+def test_a_swapped_result_stays_swapped(engine, dtype, dims):
+    x, scale = np.arange(12.0).reshape(3, 4), np.full(dims, 2)
+    padded = np.pad(x, 1)
+    expected = (2 * padded).astype(dtype)
+    for result in rs.pad(x, 1, dtype=dtype, scale=scale), rs.copy(padded, dtype=dtype, scale=scale):
+        assert result.dtype == dtype
+        assert same_bytes(result, expected)
+
+
 def test_each_operand_has_its_own_working_type(engine):
     columns = [numbered((500,), dtype) + 2**24 * (dtype == "i4") for dtype in ("i4", "u1", "f4")]
     expected = np.stack([scaled(x, "f4", 0.1, 1 / 3) for x in columns], 1)

@@ -22,6 +22,7 @@ from restride.native.arrangement import Arrangement, Nest, Part, Picks, cost_of,
 from restride.native.codegen.conversions import COPY, PACKED, Conversion, Scalar, conversion_between
 from restride.native.codegen.targets import Target
 from restride.native.kernels.chain import cell_of, chained, steps_through
+from restride.native.kernels.channels import picked_channels
 from restride.native.kernels.items import CONVERTED_ITEMS, ITEMS
 from restride.native.kernels.picks import picked_items
 from restride.native.kernels.recipes import MOST_TERMS
@@ -163,13 +164,18 @@ def _picking(nest: Nest, length: int, stride: int) -> Arrangement:
     if not over_indices or iterations(inside) * nest.new_item >= tuning.LONG_SLICE:
         picks = Picks(first, length, stride, over_indices, by_block=True)
         return _cheapest(slices)._replace(picks=picks)
-    far_from = tuning.PICK_ITEMS_AHEAD_FROM
-    if slices.has_rows and others:
-        is_cold = nest.move.nbytes >= tuning.COLD_PICKS and slices.inner.extent * nest.item >= LINE
-        far_from = tuning.COLD_PICK_AHEAD_FROM if is_cold else tuning.PICK_AHEAD_FROM
-    is_far = length * abs(stride) >= far_from
-    arranged = picked_items(slices, over_indices[0], is_far)
+    arranged = picked_channels(slices, over_indices[0], length, stride) or picked_items(
+        slices, over_indices[0], _is_far(nest, slices, length * abs(stride))
+    )
     return arranged._replace(picks=Picks(first, length, stride, over_indices[1:], by_block=False))
+
+
+def _is_far(nest: Nest, slices: Nest, axis_bytes: int) -> bool:
+    """Whether slices are likely to come from memory."""
+    if not slices.has_rows or slices.inner.extent == 1:
+        return axis_bytes >= tuning.PICK_ITEMS_AHEAD_FROM
+    is_cold = nest.move.nbytes >= tuning.COLD_PICKS and slices.inner.extent * nest.item >= LINE
+    return axis_bytes >= (tuning.COLD_PICK_AHEAD_FROM if is_cold else tuning.PICK_AHEAD_FROM)
 
 
 def _with_draining(way: Arrangement) -> Arrangement:

@@ -47,16 +47,36 @@ def drain(
                     if factors:
                         factors.advance()
             with partial_line:
-                done.value = k.minimum(size, -(phase & -new) + LINE)
+                few = k.minimum(size, -(phase & -new) + LINE)
                 if factors:
-                    done.value = k.select(factors.is_short, size, done.value)
-                _store_few(k, source, destination, done.value // new, conversion, factors)
+                    first = k.select(factors.is_short, size, few)
+                    end = k.select(factors.is_short, k.minimum(span.size, left.value), 0)
+                    done.value = _store_runs(k, span, first, end, conversion, factors)
+                else:
+                    done.value = few
+                    _store_few(k, source, destination, few // new, conversion, None)
         left.value -= done.value
         span.source = source + done.value // new * old
         span.destination = destination + done.value
         span.size -= done.value
         head.value += k.select(span.size == 0, size_of(SpanRecord), 0)
     queue.head = head.value
+
+
+def _store_runs(
+    k: Function, span: Record, first: Value, end: Value, conversion: Conversion, factors: Factors
+) -> Value:
+    """Store the `first` bytes of a span, and then run after run up to `end`. Return how many."""
+    old, new = conversion.source.size, conversion.destination.size
+    source, destination, size = span.source, span.destination, span.size
+    done, run = k.variable(0), k.variable(first)
+    for _ in k.while_(lambda: (done.value == 0) | (done.value < end)):
+        start = source + done.value // new * old
+        _store_few(k, start, destination + done.value, run.value // new, conversion, factors)
+        done.value += run.value
+        run.value = k.minimum(factors.run, size - done.value)
+        factors.next_run()
+    return done.value
 
 
 def _store_few(

@@ -31,19 +31,33 @@ class Factors:
         self.reach = k.select(
             varies, (record.limit - entry) * item, (runs + 1) * run - position.value
         )
+        self.run = run
         self.is_short = ~varies & (run < tuning.SHORT_RUN)
 
         self._k, self._lanes, self._element = k, lanes, FLOATS[size]
         self._step = k.select(varies, size, 0)
         self._period = k.select(varies, period * size, 0)
         self._place = k.variable(entry * self._step)
-        self._tables = []
-        for name in "scales", "offsets":
-            table = getattr(record, f"{name}{8 * size}")
-            # Where one entry holds for a whole run, the vectors come from its copies.
-            copies = k.stack(lanes * size)
-            k.store(k.splat(k.load(table + entry * size, self._element), lanes), copies)
-            self._tables.append(k.select(varies, table, copies))
+        self._size, self._entry, self._entries = size, k.variable(entry), period
+        # Where one entry holds for a whole run, the vectors come from its copies.
+        self._copies = [
+            (getattr(record, f"{name}{8 * size}"), k.stack(lanes * size))
+            for name in ("scales", "offsets")
+        ]
+        self._tables = [k.select(varies, table, copies) for table, copies in self._copies]
+        self._copy_entry()
+
+    def _copy_entry(self) -> None:
+        k = self._k
+        for table, copies in self._copies:
+            factor = k.load(table + self._entry.value * self._size, self._element)
+            k.store(k.splat(factor, self._lanes), copies)
+
+    def next_run(self) -> None:
+        """Go on to the next entry. It holds for `run` bytes."""
+        entry = self._entry.value + 1
+        self._entry.value = self._k.select(entry < self._entries, entry, 0)
+        self._copy_entry()
 
     def load(self, count: int, skipped: Number = 0) -> tuple[Value, Value]:
         place = self._place.value + self._step * skipped
