@@ -9,6 +9,7 @@ from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
+from functools import cache
 from itertools import chain, count, repeat
 from types import ModuleType
 
@@ -21,6 +22,7 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+@cache
 def import_late(name: str) -> ModuleType:
     """Import a module on first use, from whichever thread gets there.
 

@@ -14,11 +14,15 @@ BLUE = "#1f6feb"
 def draw_column(axes, jobs):
     rows = range(len(jobs))
     gains = [min(job["peers"].values()) / job["ours"] for job in jobs]
-    axes.barh(rows, gains, 0.6, color=BLUE, label="The fastest of NumPy, PyTorch, JAX and OpenCV")
+    label = "The fastest of NumPy, PyTorch, JAX and OpenCV"
+    axes.barh(rows, [gain - 1 for gain in gains], 0.6, left=1, color=BLUE, label=label)
     for peer, (name, marker, colour) in MARKED.items():
         gains = [job["peers"][peer] / job["ours"] for job in jobs]
-        axes.scatter(gains, rows, 14, colour, marker, label=name, zorder=2)
+        axes.scatter(gains, rows, s=14, c=colour, marker=marker, label=name, zorder=2)
     axes.axvline(1, color="black", linewidth=0.7)
+    axes.set_xscale("log", base=2)
+    axes.set_xlim(left=0.5)
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.set_yticks(rows, [job["name"] for job in jobs])
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
@@ -30,7 +34,7 @@ def draw(groups, path):
     for axes, names in zip(columns, COLUMNS, strict=True):
         draw_column(axes, [job for name in names for job in reversed(groups[name])])
     handles, labels = columns[0].get_legend_handles_labels()
-    title = "How many times as fast restride is as"
+    title = "Whole jobs: restride's speed, as a multiple of that of"
     figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False, title=title)
     figure.savefig(path, metadata={"Date": None} if path.endswith(".svg") else None)
 

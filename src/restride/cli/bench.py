@@ -11,6 +11,7 @@ from restride.bench.cases import TOUR, Case
 from restride.bench.contenders import installed_peers
 from restride.bench.jobs import VARYING
 from restride.bench.measure import Measurement, measure, measure_job
+from restride.bench.verbs import VERBS
 from restride.cli.arguments import dtype, integers
 from restride.plans.transposes import Transpose
 from restride.shapes import as_array_shape
@@ -32,7 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
     peers = installed_peers()
     if arguments.shape is None:
         print("Whole jobs, with a new input for every call")
-        _show((measure_job(job, "numpy", peers, calls=30) for job in VARYING), peers)
+        for jobs in VARYING, VERBS:
+            _show((measure_job(job, "numpy", peers, calls=30) for job in jobs), peers)
         print("Single calls, repeated")
     cases = TOUR if arguments.shape is None else (_case(arguments),)
     _show((measure(case, peers=peers, rounds=2) for case in cases), peers)

@@ -66,6 +66,8 @@ class NumPyAdapter(Views):
 def _on_arrays(request: Request, values: Arrays) -> tuple[Request, Arrays]:
     """Numbers and lists of them are read as one: an array for each takes longer than the join."""
     first = values[0]
+    if type(first) is np.ndarray and countOf(map(type, values), np.ndarray) == len(values):
+        return request, values
     if isinstance(first, str) and not request.promotes:
         raise TypeError("a str is not an array; load a file first, as with np.load")
     if isinstance(first, list | tuple) and set(map(type, values)) <= {list, tuple}:

@@ -86,6 +86,8 @@ COLD_PICKS, COLD_PICK_AHEAD_FROM = L3 // 4, 8 << 10
 """In a move of this size even a short axis is read from memory."""
 PICK_ITEMS_AHEAD_FROM = L3 // 2
 """The processor itself looks far enough ahead for single items, until they come from memory."""
+PICK_BATCH, MOST_PICKS_AHEAD = 512, 64
+"""How many indices are turned into offsets at once, and how many more for prefetching."""
 PICK_COST = 32
 """Towards the use of threads, each index counts as this many bytes."""
 FACTOR_PERIOD = 4096

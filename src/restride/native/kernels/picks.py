@@ -13,9 +13,6 @@ from restride.native.runtime.blocks import sides
 from restride.native.runtime.frame import Frame
 from restride.native.runtime.indices import Indices
 
-BATCH, MOST_AHEAD = 512, 64
-"""How many indices are turned into offsets at once, and how many more for prefetching."""
-
 
 def picked_items(slices: Nest, over_indices: Loop, is_far: bool) -> Arrangement:
     """Run along the indices. `slices` has the move's other loops."""
@@ -54,10 +51,11 @@ def _each_pick(k: Function, frame: Frame, far: bool, unroll: int) -> Iterator[tu
     """Slices that are `far` come from memory, and are prefetched."""
     move, step = frame.move, frame.call.destination_step
     indices, item = Indices(k, move, frame.block.bindings), move.item
-    offsets = Words(k.stack((BATCH + MOST_AHEAD) * WORD_BYTES))
-    lead = k.minimum(k.constant(tuning.PICK_AHEAD) // (item + LINE) + 1, MOST_AHEAD if far else 0)
-    for start in k.range(0, frame.count, BATCH):
-        count = k.minimum(frame.count - start, BATCH)
+    batch, most_ahead = tuning.PICK_BATCH, tuning.MOST_PICKS_AHEAD if far else 0
+    offsets = Words(k.stack((batch + most_ahead) * WORD_BYTES))
+    lead = k.minimum(k.constant(tuning.PICK_AHEAD) // (item + LINE) + 1, most_ahead)
+    for start in k.range(0, frame.count, batch):
+        count = k.minimum(frame.count - start, batch)
         first = frame.origin + start
         listed = k.minimum(count + lead, sides(move)[0].total - first)
         indices.list_offsets(frame.block.pick + first * move.details, move.details, listed, offsets)
