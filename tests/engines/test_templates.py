@@ -3,6 +3,7 @@
 import operator
 import random
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pytest
@@ -13,10 +14,10 @@ import restride as rs
 from restride.bench.jobs import VARYING
 from restride.dispatch import prepared
 from restride.moves.moves import OPERAND
-from restride.moves.symbols import Trace, if_less, larger, size_class, smaller
+from restride.moves.symbols import Symbol, Trace, if_less, larger, size_class, smaller
 from restride.native import engine, program
 from restride.native.layouts import Reader, table_of
-from tests.differential import tuned
+from tests.differential import check_random_case, tuned
 from tests.memory import numbered, same_bytes
 from tests.processes import run_python
 
@@ -164,3 +165,29 @@ def test_a_kind_gets_a_template_and_new_code_only_once_it_recurs():
         assert (rs.transpose(x[1:]) == x[1:].T).all()
         assert made()[0] > before[0] and made()[1] > before[1]
     """)
+
+
+def test_two_traces_of_a_call_agree(monkeypatch):
+    """An address in a decision, such as a constant's, would make the two traces differ."""
+    trace_once, agreements = prepared.PreparedCall._trace, []
+
+    def trace_thrice(call, templates, decide):
+        traces = Trace(), Trace()
+        for trace, decision in [(trace, decide(trace)) for trace in traces]:
+            for word in decision.program.words:
+                if type(word) is Symbol:
+                    trace.register(word)
+        agreements.append(traces[0].instructions == traces[1].instructions)
+        trace_once(call, templates, decide)
+
+    monkeypatch.setattr(prepared.PreparedCall, "_trace", trace_thrice)
+    prepared.prepared.cache_clear()
+    with rs.config(engine="native"):
+        for dims, values in product([(900, 5), (300, 5), (40, 7), (20, 28, 28)], [0, (1, 2)]):
+            x = np.ones(dims, "u1")
+            for widths in 1, [(0, 0)] * (x.ndim - 1) + [(1, 2)]:
+                expected = np.pad(x, widths, constant_values=values)
+                assert same_bytes(rs.pad(x, widths, constant_values=values), expected)
+    for seed in range(60):
+        check_random_case(random.Random(seed), engine="native")
+    assert set(agreements) == {True}

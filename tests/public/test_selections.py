@@ -8,6 +8,7 @@ from numpy.exceptions import AxisError
 import restride as rs
 from restride.dispatch.prepared import prepared
 from restride.native import engine as native_engine
+from restride.native.codegen.targets import target_for
 from tests.memory import fenced_bytes, numbered, same_bytes
 
 X = numbered((5, 7, 6))
@@ -100,6 +101,15 @@ def test_rows_that_moves_share_are_written_whole(native_runs):
     assert same_bytes(rs.roll(x, 7, 1), np.roll(x, 7, 1))
     assert same_bytes(rs.pad(x, {1: 3}), np.pad(x, [(0, 0), (3, 3)]))
     assert [run.kernels for run in native_runs] == [["stitch"], ["stitch"]]
+
+
+@pytest.mark.skipif(not target_for("host").lookups, reason="no byte shuffle")
+def test_small_images_are_padded_in_vectors(native_runs):
+    x = numbered((90, 28, 28), "u1")
+    widths = (0, 0), (1, 2), (2, 2)
+    expected = np.pad(x, widths, constant_values=7)
+    assert same_bytes(rs.pad(x, widths, constant_values=7), expected)
+    assert "shuffle" in native_runs[0].kernels
 
 
 def test_new_shifts_and_indices_are_no_new_requests(native_runs):

@@ -125,8 +125,11 @@ def _part(move: Move, conversion: Conversion, target: Target) -> Part:
     constant = None
     if operation.kind == "fill":
         # The table of operands starts with a zero, from which constants count their addresses.
-        constant = ctypes.create_string_buffer(operation.constant)
+        constant = ctypes.create_string_buffer(operation.constant * -(-LINE // items[0]))
         move = move._replace(source=ctypes.addressof(constant) - OPERAND)
+        if loops and loops[-1].destination == items[0] and loops[-1].extent * items[0] < LINE:
+            # A short span is quicker to copy from so many constants than to fill an item at a time.
+            loops = (*loops[:-1], loops[-1]._replace(source=items[0]))
     nest = Nest(move, list(loops[::-1]) or [Loop(1, *items)], items, conversion, target)
     best = _picking(nest, *operation.indexed) if operation.indexed else _cheapest(nest)
     best = best._replace(memory=(best.memory, constant))

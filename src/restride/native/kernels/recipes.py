@@ -34,6 +34,7 @@ class RecipeRecord(NamedTuple):
 
     period: int
     vector_count: int
+    constants: int
 
 
 def term_bytes(lookup: Lookup) -> int:
@@ -106,7 +107,7 @@ def _tabulate(
 
     terms = max(map(len, vectors.values()))
     index_format = "b" if lane == 1 else "i"
-    table = [pack("2q", *RecipeRecord(period, len(vectors)))]
+    table = [pack("3q", *RecipeRecord(period, len(vectors), cell.constants))]
     for place, windows in vectors.items():
         table.append(pack("q", place))
         # Reading a window twice is harmless, and gives every vector the same number of terms.

@@ -7,7 +7,7 @@ from math import ceil
 from operator import or_
 from typing import NamedTuple
 
-from restride.moves.moves import LINE, OPERAND, Loop, Move, iterations
+from restride.moves.moves import LINE, Loop, Move, iterations
 from restride.moves.symbols import size_class
 from restride.native import tuning
 from restride.native.arrangement import (
@@ -33,6 +33,9 @@ from restride.native.codegen.targets import Lookup, Target
 from restride.native.kernels.recipes import MOST_VECTORS, Cell, RecipeRecord, recipe_for, term_bytes
 from restride.native.runtime.frame import Frame, strand_start
 
+Unit = Strand | bytes
+"""Where one unit of a cell comes from, or else the constant that fills it."""
+
 
 def _offer_shuffles(nest: Nest) -> Iterator[Arrangement]:
     """Try each inner loop as the one that repeats a cell made of the loops within it."""
@@ -47,7 +50,7 @@ def _offer_shuffles(nest: Nest) -> Iterator[Arrangement]:
         is_near = abs(loop.source) <= LINE or abs(loop.source) <= min(reach, 4 * cell_bytes)
         if is_near and loop.extent * cell_bytes >= 16:
             offsets = _offsets(0, [(extent, source) for extent, source, _ in reversed(inside)])
-            origins = [(offset, int(loop.source)) for offset in offsets]
+            origins = [Strand(offset, int(loop.source)) for offset in offsets]
             others = nest.loops[depth + 1 :]
             if arranged := _shuffled(nest.move, int(nest.item), origins, loop, others, nest.target):
                 yield arranged
@@ -68,35 +71,35 @@ def shuffle_together(
     *others, inner = rows
     if inner.destination > widest:
         return None
-    units, constants = [], []
+    units: list[tuple[int, Unit]] = []
     for move in moves:
         own_rows, span = rows_and_span(move)
-        if not own_rows or [*own_rows[:-1]] != others:
+        is_fill = move.operation.kind == "fill"
+        expected = [loop._replace(source=0) for loop in others] if is_fill else others
+        if not own_rows or [*own_rows[:-1]] != expected:
             return None
         extent, step, row_bytes = own_rows[-1]
         if (extent, row_bytes) != (inner.extent, inner.destination):
             return None
-        source = move.source - first.source
         if abs(step) > 2 * tuning.LARGEST_CELL:
             return None
-        if move.operation.kind == "fill":
-            # Like every constant, it lies at its address from the table's first entry, a zero.
-            constants.append(ctypes.create_string_buffer(move.operation.constant + bytes(LINE)))
-            source += ctypes.addressof(constants[-1]) - OPERAND
-        sources = _offsets(source, [(loop.extent, loop.source) for loop in span])
         place = move.destination - first.destination
         places = _offsets(place, [(loop.extent, loop.destination) for loop in span])
-        units += [(int(at), offset, int(step)) for at, offset in zip(places, sources, strict=True)]
+        if is_fill:
+            units += [(int(at), move.operation.constant) for at in places]
+            continue
+        sources = _offsets(
+            move.source - first.source, [(loop.extent, loop.source) for loop in span]
+        )
+        units += [(int(at), Strand(x, int(step))) for at, x in zip(places, sources, strict=True)]
     units.sort(key=lambda unit: unit[0])
-    places = [at for at, _, _ in units]
+    places = [at for at, _ in units]
     start = places[0]
     old, new = first.operation.source.itemsize, first.operation.destination.itemsize
     if places != list(range(start, start + inner.destination, new)):
         return None
-    origins = [(offset, step) for _, offset, step in units]
     whole = first._replace(destination=first.destination + start)
-    arranged = _shuffled(whole, old, origins, inner, others[::-1], target, bool(constants))
-    return arranged._replace(memory=(arranged.memory, constants)) if arranged else None
+    return _shuffled(whole, old, [unit for _, unit in units], inner, others[::-1], target)
 
 
 def _offsets(start: int, loops: Sequence[tuple[int, int]]) -> list[int]:
@@ -111,14 +114,12 @@ def _offsets(start: int, loops: Sequence[tuple[int, int]]) -> list[int]:
 def _shuffled(
     move: Move,
     unit: int,
-    origins: list[tuple[int, int]],
+    origins: Sequence[Unit],
     inner: Loop,
     others: list[Loop],
     target: Target,
-    has_constants: bool = False,
 ) -> Arrangement | None:
-    """`origins` holds the source offset and step of each unit of the cell."""
-    cell, strands = _cell_and_strands(unit, origins, has_constants)
+    cell, constants, strands = _cell_and_strands(unit, origins)
     for lookup in target.lookups:
         recipe = recipe_for(cell, lookup, 2 * LINE)
         if recipe and recipe.period > inner.extent:
@@ -134,34 +135,34 @@ def _shuffled(
     setting_out = ceil(cost * 3 * recipe.period) // inner.extent
     fits = recipe.vectors * recipe.terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
     choices = {"lookup": lookup, "terms": recipe.terms, "together": recipe.vectors if fits else 1}
+    # Their addresses differ from one trace to the next, so no decision may depend on them.
+    buffers = [ctypes.create_string_buffer(constant + bytes(LINE)) for constant in constants]
     return in_rows(SHUFFLE, choices, move, unit * len(origins), inner, others)._replace(
-        strands=strands,
+        strands=[*[Strand(ctypes.addressof(buffer), 0) for buffer in buffers], *strands],
         least_along=recipe.period,
         details=recipe.address,
-        memory=recipe,
+        memory=(recipe, buffers),
         cost=steady + setting_out,
     )
 
 
-def _cell_and_strands(
-    unit: int, origins: list[tuple[int, int]], has_constants: bool
-) -> tuple[Cell, list[Strand]]:
-    """Units that lie close together in the source, and step alike, share a strand."""
+def _cell_and_strands(unit: int, origins: Sequence[Unit]) -> tuple[Cell, list[bytes], list[Strand]]:
+    """Units that lie close together in the source, and step alike, share a strand.
+
+    The cell counts each distinct constant as a strand too, ahead of these.
+    """
+    constants = list(dict.fromkeys([x for x in origins if isinstance(x, bytes)]))
+    located = [(constants.index(x) if isinstance(x, bytes) else 0, 0) for x in origins]
+    moved = [(number, x) for number, x in enumerate(origins) if isinstance(x, Strand)]
     strands: list[Strand] = []
-    located = [(0, 0)] * len(origins)
     previous = 0
-    for number in sorted(range(len(origins)), key=lambda number: origins[number][0]):
-        offset, step = origins[number]
+    for number, (offset, step) in sorted(moved, key=lambda pair: pair[1].offset):
         if not strands or offset - previous > LINE or step != strands[-1].step:
             strands.append(Strand(offset, step))
-        located[number] = len(strands) - 1, int(offset - strands[-1].offset)
+        located[number] = len(constants) + len(strands) - 1, int(offset - strands[-1].offset)
         previous = offset
-    # Constants sort first, since they count from before the first operand.
-    constants = sum(
-        [has_constants and strand.offset < -OPERAND // 2 and strand.step == 0 for strand in strands]
-    )
-    steps = tuple([strand.step for strand in strands])
-    return Cell(unit, tuple(located), steps, constants), strands
+    steps = (0,) * len(constants) + tuple([strand.step for strand in strands])
+    return Cell(unit, tuple(located), steps, len(constants)), constants, strands
 
 
 def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: int) -> None:
@@ -195,8 +196,8 @@ def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: i
             for cells in periods():
                 for place, each in zip(places, vectors, strict=True):
                     windows = [
-                        k.load(source + start + cells * step, index.type)
-                        for start, step, index in each
+                        k.load(start + (source & row_mask) + cells * step, index.type)
+                        for start, row_mask, step, index in each
                     ]
                     result = _gather(k, lookup, windows, [term.indices for term in each])
                     k.store(result, destination + place + cells * cell)
@@ -204,6 +205,8 @@ def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: i
 
 class _Term(NamedTuple):
     start: Value
+    row_mask: Value
+    """Zero for a constant, whose `start` is an address and not a distance from the row."""
     step: Value
     indices: Value
 
@@ -212,7 +215,9 @@ def _term(frame: Frame, lookup: Lookup, entry: Value, number: int) -> _Term:
     words = Words(entry + WORD_BYTES + number * term_bytes(lookup))
     start, step = strand_start(frame.block, words[0], frame.origin)
     lanes = vector(integer(lookup.lane), lookup.width // lookup.lane)
-    return _Term(start + words[1], step, frame.k.load(words.after(2).address, lanes))
+    is_constant = words[0] < Record(RecipeRecord, frame.move.details).constants
+    indices = frame.k.load(words.after(2).address, lanes)
+    return _Term(start + words[1], frame.k.select(is_constant, 0, -1), step, indices)
 
 
 def _gather(k: Function, lookup: Lookup, windows: list[Value], indices: list[Value]) -> Value:
