@@ -112,10 +112,24 @@ def scaling():
 
     for name, length in ("like", lambda i: 4), ("ragged", lambda i: 1 + i % 7):
         arrays = [np.ones(length(i), "f4") for i in range(10**6)]
-        grown = growth(rs.concat, np.concatenate, arrays[: 10**5], arrays)
-        print(f"10 times the {name} operands: {grown}")
-    small, large = np.ones((4000, 4001), "f4"), np.ones((12650, 12651), "f4")
-    print(f"10 times the data: {growth(rs.transpose, np.copy, small, large)}")
+        for count in 10**3, 10**4, 10**5:
+            grown = growth(rs.concat, np.concatenate, arrays[:count], arrays[: 10 * count])
+            print(f"10 times {count:,} {name} operands: {grown}")
+    calls = {
+        "transpose": rs.transpose,
+        "flip": rs.flip,
+        "roll": lambda x: rs.roll(x, (3, 5), (0, 1)),
+        "pad": lambda x: rs.pad(x, 3, "reflect"),
+        "take": lambda x: rs.take(x, np.arange(len(x))[::-1], 0),
+        "split": lambda x: rs.split(x, count=4, axis=1),
+    }
+    # The largest of these results is too large to be recycled.
+    for rows in 4500, 8000:
+        small, large = np.ones((rows, 2000), "f4"), np.ones((10 * rows, 2000), "f4")
+        for name, call in calls.items():
+            print(
+                f"{name} of 10 times {small.nbytes >> 20} MB: {growth(call, np.copy, small, large)}"
+            )
 
 
 def planning():
