@@ -48,6 +48,7 @@ class DaskAdapter(Adapter):
         if not isinstance(request, AxisOrder):
             for x in arrays:
                 check_sizes_known(x)
+            arrays = tuple(map(_without_empty_chunks, arrays))
         plan = self.plan(request, arrays, options)
         dtype = plan.outputs[0].dtype
         match request:
@@ -82,7 +83,7 @@ class DaskAdapter(Adapter):
         check_sizes_known(indices)
         if indices.dtype.kind not in "iu":
             refuse_indices(indices.dtype)
-        return indices
+        return _without_empty_chunks(indices)
 
     def group_of(self, array: Array) -> Group:
         return Group(array.shape, array.dtype)
@@ -112,10 +113,10 @@ class _Operations(Namespace):
         names = [name for name, factor in scaling._asdict().items() if factor is not None]
         factors = [_as_dask(getattr(scaling, name)) for name in names]
         scale_chunk = partial(_scaled_chunk, working, dtype, names)
-        return da.core.elemwise(scale_chunk, x, *factors, dtype=dtype)
+        return _elementwise(scale_chunk, (x, *factors), dtype)
 
     def where(self, condition: Array, x: Array, y: Array) -> Array:
-        return da.core.elemwise(_where, condition, x, y, dtype=y.dtype)
+        return _elementwise(_where, (condition, x, y), y.dtype)
 
     def gather(self, parts: list[Array], old: Group, axis: int, count: int, indices: Any) -> Any:
         flat, length = indices.reshape(count), old.dims[axis]
@@ -123,6 +124,21 @@ class _Operations(Namespace):
             # dask itself would skip an index that is out of range.
             return [da.take(parts[0], flat.map_blocks(_checked, length, dtype="i8"), axis)]
         return [da.take(parts[0], _checked(flat, length), axis)]
+
+
+def _without_empty_chunks(x: Array) -> Array:
+    """With them, dask's own flips, reshapes, takes and broadcasts fail or give wrong results."""
+    if not any([0 in sizes and len(sizes) > 1 for sizes in x.chunks]):
+        return x
+    if 0 in x.shape:
+        return da.empty(x.shape, dtype=x.dtype)
+    return x.rechunk(tuple([tuple(filter(None, sizes)) for sizes in x.chunks]))
+
+
+def _elementwise(function: Any, arrays: Arrays, dtype: DType) -> Array:
+    if 0 in arrays[0].shape:
+        return arrays[0].astype(dtype)
+    return da.core.elemwise(function, *map(_without_empty_chunks, arrays), dtype=dtype)
 
 
 def _scaled_chunk(

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -190,3 +192,30 @@ def test_joined_chunks_keep_a_swapped_byte_order(keywords):
         result, expected = call(da.from_array(values, 2)), call(values)
         assert result.dtype == result.partitions[0].compute().dtype == expected.dtype
         assert np.array_equal(result, expected)
+
+
+@pytest.mark.parametrize("scale", [2, np.ones(6)])
+@pytest.mark.parametrize("chunks", [(0,), (0, 0)])
+def test_scaling_an_empty_array(scale, chunks):
+    x = da.ones((0, 6), chunks=(chunks, (4, 2)))
+    assert rs.stack([x, x.rechunk(3)]).compute().shape == (2, 0, 6)
+    assert rs.flip(x).compute().shape == (0, 6)
+    result = rs.concat([x, x], dtype="f4", scale=scale, offset=1).compute()
+    assert (result.shape, result.dtype) == ((0, 6), "f4")
+
+
+@pytest.mark.parametrize("chunks", [((0, 1), (3, 0, 3)), ((1, 0, 0), (0, 5, 1, 0))])
+@pytest.mark.parametrize("keywords", [{}, {"scale": 2, "offset": 1}, {"scale": np.full(1, 2)}])
+def test_empty_chunks_change_nothing(chunks, keywords):
+    values = np.arange(6.0).reshape(1, 6)
+    for call in (
+        rs.copy,
+        rs.flip,
+        partial(rs.pad, pad_width={1: 1}),
+        partial(rs.roll, shift=1),
+        partial(rs.tile, repetitions=(2, 2)),
+        partial(rs.take, indices=[0, -1], axis=1),
+        lambda x, **keywords: rs.rearrange(x, "a b -> (b a)", **keywords),
+    ):
+        result = call(da.from_array(values, chunks), **keywords)
+        assert np.array_equal(result.compute(), call(values, **keywords))
