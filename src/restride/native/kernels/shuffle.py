@@ -135,6 +135,7 @@ def _shuffled(
     setting_out = ceil(cost * 3 * recipe.period) // inner.extent
     fits = recipe.vectors * recipe.terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
     choices = {"lookup": lookup, "terms": recipe.terms, "together": recipe.vectors if fits else 1}
+    choices |= {"fills": True} if constants else {}
     # Their addresses differ from one trace to the next, so no decision may depend on them.
     buffers = [ctypes.create_string_buffer(constant + bytes(LINE)) for constant in constants]
     return in_rows(SHUFFLE, choices, move, unit * len(origins), inner, others)._replace(
@@ -165,11 +166,14 @@ def _cell_and_strands(unit: int, origins: Sequence[Unit]) -> tuple[Cell, list[by
     return Cell(unit, tuple(located), steps, len(constants)), constants, strands
 
 
-def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: int) -> None:
+def shuffle(
+    k: Function, call: Value, *, lookup: Lookup, terms: int, together: int, fills: bool = False
+) -> None:
     """Build each vector of a `Recipe` from `terms` windows of the source.
 
     The indices are data, so one kernel serves every recipe with as many terms. One sweep of the
-    rows builds `together` vectors, whose strands must then all have the same step.
+    rows builds `together` vectors, whose strands must then all have the same step. Only if it
+    `fills` may strands be constants, since allowing for that slows every load.
     """
     frame = Frame(k, call)
     recipe = Record(RecipeRecord, frame.move.details)
@@ -184,6 +188,10 @@ def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: i
         with k.when(whole < frame.count):
             yield last
 
+    def window(term: _Term, source: Value, cells: Value) -> Value:
+        row = source & term.row_mask if fills else source
+        return k.load(row + term.start + cells * term.step, term.indices.type)
+
     for sweep in k.range(first, first + recipe.vector_count * entry_bytes, together * entry_bytes):
         entries = [sweep + number * entry_bytes for number in range(together)]
         places = [k.load(entry) for entry in entries]
@@ -195,10 +203,7 @@ def shuffle(k: Function, call: Value, *, lookup: Lookup, terms: int, together: i
             source, destination = frame.source(row), frame.destination(row)
             for cells in periods():
                 for place, each in zip(places, vectors, strict=True):
-                    windows = [
-                        k.load(start + (source & row_mask) + cells * step, index.type)
-                        for start, row_mask, step, index in each
-                    ]
+                    windows = [window(term, source, cells) for term in each]
                     result = _gather(k, lookup, windows, [term.indices for term in each])
                     k.store(result, destination + place + cells * cell)
 
