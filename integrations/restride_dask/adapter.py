@@ -27,6 +27,7 @@ from restride.extension import (
     Stack,
     check_index_range,
     int64_indices,
+    one_by_one,
     plain_array,
     refuse_indices,
     refuse_order,
@@ -66,7 +67,7 @@ class DaskAdapter(Adapter):
             arrays = tuple(dense_chunks(x, dtype) for x in arrays)
             _, plan = plan.cut(1)
         views = self.executor(arrays).run(plan, arrays)
-        dtypes = [group.dtype for group in plan.outputs for _ in range(group.repeat)]
+        dtypes = [result.dtype for result in one_by_one(plan.outputs)]
         return tuple(map(dense_chunks, views, dtypes))
 
     def apply_scaled(
@@ -136,8 +137,6 @@ def _without_empty_chunks(x: Array) -> Array:
 
 
 def _elementwise(function: Any, arrays: Arrays, dtype: DType) -> Array:
-    if 0 in arrays[0].shape:
-        return arrays[0].astype(dtype)
     return da.core.elemwise(function, *map(_without_empty_chunks, arrays), dtype=dtype)
 
 

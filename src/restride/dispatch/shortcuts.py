@@ -14,9 +14,10 @@ from restride.dispatch.bindings import MOST_REPEATED
 from restride.memory.allocation import allocating
 from restride.native import tuning
 from restride.native.tuning import TINY_ITEMS
+from restride.plans.casting import NUMBER_TYPES
 from restride.settings import current_settings
 
-PLAIN_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
+PLAIN_DTYPES = frozenset(NUMBER_TYPES.values())
 """Those that NumPy copies bit for bit, and whose tiny arrays are too small to need aligning."""
 
 

@@ -5,7 +5,6 @@ so that stacking and unstacking are permutations like any other.
 """
 
 from collections.abc import Iterator, Sequence
-from math import gcd
 from operator import attrgetter
 from typing import Any, NoReturn
 
@@ -14,7 +13,14 @@ import numpy as np
 from restride.moves.moves import OPERAND, Loop, Memory, Move, Operation, Strided, is_table
 from restride.moves.regions import AxisLoop, NotStridedError, Region, block_loops
 from restride.plans.axes import with_size
-from restride.plans.encodings import BYTES, Encoding, PackBits, UnpackBits, narrows
+from restride.plans.encodings import (
+    BYTES,
+    Encoding,
+    PackBits,
+    UnpackBits,
+    narrows,
+    samples_per_item,
+)
 from restride.plans.fill import Fill
 from restride.plans.operands import Dims, DType, Group, Operands
 from restride.plans.plan import Plan
@@ -284,8 +290,7 @@ def _fold_samples(
         if not (layout.is_dense and all([isinstance(step, Reshape) for step in steps])):
             raise NeedsTemporaryError(cut)
     step: Any = plan.steps[position]
-    samples_per_item = 8 // gcd(8, step.bits)
-    count = loose.dims[0] // samples_per_item
+    count = loose.dims[0] // samples_per_item(step.bits)
     packs = isinstance(step, PackBits)
     old, new = (loose.dtype, BYTES) if packs else (BYTES, loose.dtype)
     operation = Operation("pack", old, new, packing=(1, 2) if packs else (2, 1), bits=step.bits)

@@ -49,7 +49,7 @@ def parts_for(move: Move, target: Target) -> list[Part]:
     is_costly = part.arrangement.cost >= tuning.CHAIN_COST + tuning.GOOD_ENOUGH
     if operation.kind == "fill" or operation.indexed or _has_tables(move):
         return [part]
-    if is_costly and move.nbytes >= chain_from and (parts := _in_two_turns(move, part, target)):
+    if is_costly and move.nbytes >= chain_from and (parts := _in_two_steps(move, part, target)):
         return parts
     is_awkward = (is_costly and part.arrangement.kernel.transposes) or _cuts_spans(part.arrangement)
     if is_awkward and move.nbytes >= tuning.BUFFERED_FROM:
@@ -68,7 +68,7 @@ def _cuts_spans(way: Arrangement) -> bool:
     )
 
 
-def _in_two_turns(move: Move, part: Part, target: Target) -> list[Part]:
+def _in_two_steps(move: Move, part: Part, target: Target) -> list[Part]:
     """A short loop that is inner on both sides leaves one side of a tile short.
 
     So transpose with such loops outermost, and then interleave them, if that costs less.

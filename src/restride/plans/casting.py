@@ -12,7 +12,8 @@ from restride.shapes import ElementType
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 _CASTINGS = get_args(Casting)
-_NUMBER_TYPES = {dtype.type: dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
+NUMBER_TYPES = {dtype.type: dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
+"""NumPy's own, but for long doubles, with the dtype of each."""
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -78,8 +79,8 @@ def is_number(dtype: DType) -> bool:
 
 def common_dtype(sources: Iterable[DType], dtype: Any = None, operands: Operands = ()) -> DType:
     """NumPy's promotion, or `dtype` with any missing length filled in. Errors name `operands`."""
-    if type(dtype) is type and dtype in _NUMBER_TYPES:
-        return _NUMBER_TYPES[dtype]
+    if type(dtype) is type and dtype in NUMBER_TYPES:
+        return NUMBER_TYPES[dtype]
     dtypes = list(dict.fromkeys(sources))
     if means_native(dtype):
         same = dtypes[0] if len(dtypes) == 1 else common_dtype(dtypes, None, operands)

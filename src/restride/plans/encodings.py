@@ -1,6 +1,7 @@
 """Steps that turn elements into bytes and back: bit packing, and sparse coordinate lists."""
 
 from dataclasses import dataclass
+from math import gcd
 from typing import NoReturn
 
 import numpy as np
@@ -14,6 +15,11 @@ BYTES = np.dtype(np.uint8)
 COORDINATE = np.dtype("<i8")
 WIDEST_SAMPLE = 56
 """A wider one could straddle more bytes than the kernels' words have."""
+
+
+def samples_per_item(bits: int) -> int:
+    """The fewest samples of so many bits that fill whole bytes."""
+    return 8 // gcd(8, bits)
 
 
 def value_bits(dtype: DType) -> int:

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import gcd
 
-from restride.plans.encodings import PackBits, Sparsify
+from restride.plans.encodings import PackBits, Sparsify, samples_per_item
 from restride.plans.fill import ZERO, Fill
 from restride.plans.operands import Dims, Group, Operands
 from restride.plans.plan import Plan, Request
@@ -100,7 +99,7 @@ def _dense_steps(logical: Group, layout: Layout) -> Iterator[Step]:
 
     bits, count = layout.element_bits, tiling.aligned_size
     # Packing works on whole bytes, so pad up to those, and afterwards drop the bytes not needed.
-    yield Pad(((round_up(count, 8 // gcd(8, bits)),),))
+    yield Pad(((round_up(count, samples_per_item(bits)),),))
     if bits:
         element_type = ElementType.of(logical.dtype)
         if bits < element_type.bits and logical.dtype.kind not in "biu":

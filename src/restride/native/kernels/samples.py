@@ -9,6 +9,7 @@ from restride.moves.moves import LINE, Loop, Move
 from restride.native.arrangement import Arrangement, Kernel, in_rows
 from restride.native.codegen.ir import BYTE, Function, Value, integer, vector
 from restride.native.runtime.frame import Frame
+from restride.plans.encodings import samples_per_item
 
 
 def packed_samples(move: Move) -> Arrangement:
@@ -17,7 +18,7 @@ def packed_samples(move: Move) -> Arrangement:
     packs = operation.packing[1] > 1
     dtype = operation.source if packs else operation.destination
     (items,) = move.loops
-    per_item = _samples_per_item(bits)
+    per_item = samples_per_item(bits)
     lanes = LINE // _window(bits, dtype.itemsize)
     together = max(1, lanes // per_item) if items.extent * per_item >= lanes else 1
     sizes = per_item * dtype.itemsize, per_item * bits // 8
@@ -29,10 +30,6 @@ def packed_samples(move: Move) -> Arrangement:
     return arranged._replace(least_along=together, contiguous=False)
 
 
-def _samples_per_item(bits: int) -> int:
-    return 8 // gcd(8, bits)
-
-
 def _window(bits: int, size: int) -> int:
     """The bytes of a word that holds a sample, wherever in its first byte that starts."""
     return max(size, 1 << ((bits + 7 - gcd(8, bits)) // 8).bit_length())
@@ -42,7 +39,7 @@ def unpack_samples(
     k: Function, call: Value, *, bits: int, size: int, count: int, is_signed: bool
 ) -> None:
     frame = Frame(k, call)
-    window, per_item = _window(bits, size), _samples_per_item(bits)
+    window, per_item = _window(bits, size), samples_per_item(bits)
     packed = count * bits // 8
     words = vector(integer(window), count)
     places = [min(n * bits // 8 + byte, packed - 1) for n in range(count) for byte in range(window)]
@@ -59,7 +56,7 @@ def unpack_samples(
 
 def pack_samples(k: Function, call: Value, *, bits: int, size: int, count: int) -> None:
     frame = Frame(k, call)
-    window, per_item = _window(bits, size), _samples_per_item(bits)
+    window, per_item = _window(bits, size), samples_per_item(bits)
     packed = count * bits // 8
     words = vector(integer(window), count)
     shifts = k.constants([n * bits % 8 for n in range(count)], words)
