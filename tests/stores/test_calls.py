@@ -1,10 +1,15 @@
+import asyncio
+import gc
 import sys
+import threading
 import tracemalloc
+from collections import defaultdict
 
 import dask.array as da
 import einops
 import h5py
 import jax.numpy as jnp
+import numcodecs
 import numpy as np
 import pytest
 import torch
@@ -99,6 +104,56 @@ def test_empty_chunks_of_zarr_stay_unwritten(stored):
     assert rs.copy(x, out=out).nchunks_initialized == 4
     x[:6, :6] = 0
     assert rs.copy(x, out=out).nchunks_initialized == 3
+
+
+@pytest.mark.parametrize("kind", ["zarr2", "zarr3", "sharded"])
+def test_local_zarr_chunks_are_coded_on_the_thread_that_moves_them(stored, kind, monkeypatch):
+    source, out, threads = stored(kind, X), stored(kind, np.zeros_like(X.T)), defaultdict(set)
+
+    def watched(name, method):
+        def call(*arguments):
+            threads[name].add(threading.current_thread())
+            return method(*arguments)
+
+        return call
+
+    for name in "encode", "decode":
+        monkeypatch.setattr(numcodecs.Zstd, name, watched(name, getattr(numcodecs.Zstd, name)))
+    with rs.config(threads=1):
+        rs.transpose(source, out=out)
+    assert threads == {name: {threading.current_thread()} for name in ("encode", "decode")}
+    assert same_bytes(out[...], X.T)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_zarr_in_a_running_event_loop(stored, threads):
+    async def cell():
+        with rs.config(threads=threads, memory="30kB"):
+            return rs.transpose(stored("zarr3", X), out=stored("sharded", np.zeros_like(X.T)))
+
+    assert same_bytes(asyncio.run(cell())[...], X.T)
+
+
+def test_a_wrapped_zarr_store_stays_on_zarrs_own_loop():
+    loops = set()
+
+    class Remote(zarr.storage.WrapperStore):
+        async def get(self, *arguments, **keywords):
+            loops.add(asyncio.get_running_loop())
+            return await super().get(*arguments, **keywords)
+
+    source = zarr.create_array(Remote(zarr.storage.MemoryStore()), data=X, chunks=(6, 6, 6))
+    assert same_bytes(rs.transpose(source), X.T)
+    assert len(loops) == 1
+
+
+def test_a_damaged_chunk_of_zarr_raises_and_leaves_nothing_running(stored, caplog):
+    source = stored("zarr3", X)
+    (source.store.root / "c/1/1/1").write_bytes(b"no chunk")
+    with pytest.raises(RuntimeError, match="Zstd"):
+        rs.transpose(source)
+    gc.collect()
+    assert not caplog.records
 
 
 def test_plans_read_no_data(tmp_path):

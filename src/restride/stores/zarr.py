@@ -10,6 +10,7 @@ import numpy as np
 
 from restride.moves.blocking import Box
 from restride.stores.store import Array, Home, Store
+from restride.threads import import_late
 
 _PROBES = 0, 0.3, 0.5, 0.8
 """Where along a chunk's diagonal to look for an item other than the fill value."""
@@ -23,14 +24,31 @@ class ZarrStore(Store):
         self.chunks = array.chunks
         self.units = array.shards or array.chunks
         self._unchecked = array.with_config(replace(array.config, write_empty_chunks=True))
+        storage = import_late("zarr.storage")
+        self._is_local = type(array.store) in (storage.LocalStore, storage.MemoryStore)
+        self._coroutines = import_late("restride.stores.coroutines")  # asyncio is slow to import.
 
     def read(self, box: Box) -> Array:
-        return np.asarray(box.of(self.array), self.dtype)
+        if self._runs_inline():
+            block = self._coroutines.run_inline(self.array.async_array.getitem(box.slices))
+        else:
+            block = box.of(self.array)
+        return np.asarray(block, self.dtype)
 
     def write(self, box: Box, block: Array) -> None:
-        # zarr compares every item with the fill value, on its one thread, to skip empty chunks.
+        # zarr compares every item with the fill value, to skip empty chunks.
         array = self._unchecked if self._has_no_empty_chunk(block) else self.array
-        array[box.slices] = block
+        if self._runs_inline():
+            self._coroutines.run_inline(array.async_array.setitem(box.slices, block))
+        else:
+            array[box.slices] = block
+
+    def _runs_inline(self) -> bool:
+        """zarr's own event loop would copy the chunks of all our threads on its one thread.
+
+        But other stores may be tied to that loop, and gain by waiting for many chunks at once.
+        """
+        return self._is_local and not self._coroutines.is_loop_running()
 
     def _has_no_empty_chunk(self, block: Array) -> bool:
         """By a few items of each chunk, so False may be wrong. A NaN proves nothing."""
