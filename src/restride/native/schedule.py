@@ -107,7 +107,9 @@ def schedule(part: Part, total_bytes: int, largest_block: int) -> Schedule:
     if is_large and (staged or prefetches):
         strip, piece = _turn(arranged, along, across, segment)
     elif staged and not arranged.kernel.leaves_rows:
-        strip, _ = _turn(arranged, along, across, segment)
+        strip = _strip(
+            arranged, tuning.CACHED_STRIP // (along.block * arranged.item), across, segment
+        )
     elif _tiles_conflict(arranged):
         skew = arranged.least_across
     return Schedule(
@@ -167,12 +169,17 @@ def _tiled_block(arranged: Arrangement, budget: int, row_bytes: int) -> tuple[in
 def _turn(arranged: Arrangement, along: Side, across: Side, segment: int) -> tuple[int, int]:
     """The rows of a strip, and the items along it in one call of the kernel."""
     weight = _weight(arranged)
-    whole_segments = arranged.kernel.transposes and across.total > segment
-    unit = segment if whole_segments else arranged.least_across
-    strip = smaller(_multiple(tuning.STRIP // (along.block * weight), unit), across.longest)
+    strip = _strip(arranged, tuning.STRIP // (along.block * weight), across, segment)
     turn = tuning.STRIP if arranged.kernel.starts_slowly else tuning.TURN
     piece = _multiple(turn // (strip * weight), arranged.least_along)
     return strip, along.longest if 3 * piece > 2 * along.block else piece
+
+
+def _strip(arranged: Arrangement, rows: int, across: Side, segment: int) -> int:
+    """About so many rows, in whole tiles."""
+    whole_segments = arranged.kernel.transposes and across.total > segment
+    unit = segment if whole_segments else arranged.least_across
+    return smaller(_multiple(rows, unit), across.longest)
 
 
 def _weight(arranged: Arrangement) -> int:

@@ -137,8 +137,9 @@ LINEAR_BLOCK, LINEAR_ROW = 32 << 10, 4 << 10
 """Rows that share source lines must meet them again in the first-level cache."""
 INTERLEAVED_BLOCK = 256
 """Moves that interleave are cut into a block for each partition, but none smaller than this."""
-STRIP = 4 << 10
-"""Two staged strips stay in the first-level cache beside the source."""
+STRIP, CACHED_STRIP = 4 << 10, 8 << 10
+"""Two staged strips stay in the first-level cache beside the source. The first counts the wider
+side of a cast. The second counts only what is staged, since cached stores need no short turns."""
 TURN = 1 << 10
 """What is moved between one burst of prefetches and stores and the next."""
 TABLE_ENTRIES = 1024

@@ -38,14 +38,12 @@ def drain(
         with k.either(has_lines) as (whole_lines, partial_line):
             with whole_lines:
                 done.value = k.minimum(size, left.value + (LINE - 1)) & -LINE
-                reading = k.variable(source)
-                for address in k.range(destination, destination + done.value, LINE):
-                    vectors = factors.load(lanes) if factors else None
-                    line = load_converted(k, reading.value, lanes, conversion, vectors)
-                    (k.stream if streaming else k.store)(line, address)
-                    reading.value += lanes * old
-                    if factors:
-                        factors.advance()
+                for vectors in factors.readers() if factors else [lambda: None]:
+                    reading = k.variable(source)
+                    for address in k.range(destination, destination + done.value, LINE):
+                        line = load_converted(k, reading.value, lanes, conversion, vectors())
+                        (k.stream if streaming else k.store)(line, address)
+                        reading.value += lanes * old
             with partial_line:
                 few = k.minimum(size, -(phase & -new) + LINE)
                 if factors:

@@ -102,8 +102,10 @@ def tabulate(
 
     def repeat_motif(times: Value) -> Value:
         step, _ = steps(rest.value)
-        for entry in k.range(size.value, size.value * times):
-            motif[entry] = motif[entry - size.value] + step
+        for entry in k.range(0, size.value):
+            offset = k.variable(motif[entry])
+            for copy in k.range(entry + size.value, size.value * times, size.value):
+                motif[copy] = offset.value = offset.value + step
         return size.value * times
 
     def is_short() -> Value:

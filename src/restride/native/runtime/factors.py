@@ -1,5 +1,7 @@
 """Find the scale and offset of an item from its address in the result."""
 
+from collections.abc import Callable, Iterator
+
 from restride.native import tuning
 from restride.native.codegen.conversions import FLOATS, Conversion
 from restride.native.codegen.ir import WORD_BYTES, Function, Number, Record, Value, size_of, vector
@@ -65,9 +67,20 @@ class Factors:
         scales, offsets = [self._k.load(table + place, kind) for table in self._tables]
         return scales, offsets
 
-    def advance(self) -> None:
+    def readers(self) -> Iterator[Callable[[], tuple[Value, Value]]]:
+        """Branch on whether they vary. In each arm, a function gives one vector after another."""
+        with self._k.either(self._step != 0) as (varying, steady):
+            with varying:
+                yield self._load_and_advance
+            with steady:
+                held = self.load(self._lanes)
+                yield lambda: held
+
+    def _load_and_advance(self) -> tuple[Value, Value]:
+        vectors = self.load(self._lanes)
         place = self._place.value + self._step * self._lanes
         self._place.value = self._k.select(place < self._period, place, place - self._period)
+        return vectors
 
 
 class ItemFactors:
