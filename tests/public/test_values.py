@@ -6,6 +6,7 @@ import pytest
 
 import restride as rs
 from tests.memory import leave_stale_memory, numbered, same_bytes
+from tests.processes import run_python
 
 PADDED = np.dtype("u1,f8", align=True)
 NESTED = np.dtype([("pairs", PADDED, 2), ("last", "u1")], align=True)
@@ -187,3 +188,21 @@ def test_axes_that_equal_good_ones_are_still_checked(side):
     for keywords in {}, {"order": "F"}:
         with pytest.raises(TypeError, match="must be integers"):
             rs.transpose(x, (1.0, 0.0), **keywords)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "rs.transpose(x, dtype=name)",
+        "rs.plan_transpose(x, dtype=name)(x)",
+        "rs.tree.stack([(x,)], dtype=name)[0]",
+        "rs.unstack_columns(x, [name] * 2)[0]",
+    ],
+)
+def test_a_name_of_ml_dtypes_needs_no_earlier_import(call):
+    run_python(f"""
+        import sys, numpy as np, restride as rs
+        assert "ml_dtypes" not in sys.modules
+        x, name = np.ones((2, 2), "f4"), "bfloat16"
+        assert {call}.dtype.name == name
+    """)

@@ -9,6 +9,7 @@ import numpy as np
 
 from restride.plans.operands import DType, Operands, listed, operand_count
 from restride.shapes import ElementType
+from restride.threads import import_late
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 _CASTINGS = get_args(Casting)
@@ -21,9 +22,10 @@ def as_dtype(dtype: Any) -> DType:
     try:
         numpys: DType = np.dtype(dtype)
     except TypeError:
-        if type(dtype).__module__ == "builtins":
-            raise
-        return ElementType.of(dtype).dtype
+        if type(dtype).__module__ != "builtins":
+            return ElementType.of(dtype).dtype
+        import_late("ml_dtypes")  # Only then does NumPy know names such as "bfloat16".
+        numpys = np.dtype(dtype)
     return numpys
 
 
@@ -32,6 +34,7 @@ def means_native(dtype: Any) -> bool:
     return type(dtype) is str and dtype == "="
 
 
+@lru_cache(maxsize=256)  # NumPy takes microseconds over a name.
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or dtype.name.startswith(("float", "bfloat"))
 
