@@ -122,3 +122,16 @@ def test_a_short_frame_of_one_dtype_and_series_that_disagree():
     assert same_bytes(rs.stack_columns(pd.DataFrame(MATRIX[:9]), scale=2), 2 * MATRIX[:9])
     with pytest.raises(ValueError, match="indexes disagree"):
         rs.stack_columns({"a": pd.Series([1, 2]), "b": pd.Series([1, 2], [1, 0])})
+
+
+@pytest.mark.parametrize("dtype", [None, "f4", "f2", "c8", "bfloat16", "="])
+@pytest.mark.parametrize("scale", [None, 3])
+def test_a_short_frame_casts_each_column_directly(dtype, scale):
+    # By way of float64, the second would round twice.
+    columns = {"n": np.array([1, 2**60 + 2**36 + 1]), "x": [0.1, 1e300], "flag": [True, False]}
+    keywords = {"dtype": dtype or (scale and "f8"), "scale": scale}
+    with np.errstate(all="ignore"):
+        expected = rs.stack_columns(columns, **keywords)
+        assert same_bytes(rs.stack_columns(pd.DataFrame(columns), **keywords), expected)
+    with pytest.raises(TypeError, match="operand 1 from float64 to int64"):
+        rs.stack_columns(pd.DataFrame(columns), dtype="i8")

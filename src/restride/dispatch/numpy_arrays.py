@@ -46,7 +46,7 @@ class NumPyAdapter(Views):
         return None
 
     def group_of(self, array: Array) -> Group:
-        return super().group_of(array if type(array) is np.ndarray else plain_array(array))
+        return super().group_of(plain_array(array))
 
     def explain(self, request: Request, arrays: Arrays, options: Options) -> list[str]:
         arrays = plain_arrays(arrays)
@@ -98,7 +98,7 @@ def _one_array(numbers: Any) -> NDArray[Any] | None:
 
 
 def plain_array(value: Any) -> NDArray[Any]:
-    array: NDArray[Any] = plain_arrays((value,))[0]
+    array: NDArray[Any] = value if type(value) is np.ndarray else plain_arrays((value,))[0]
     return array
 
 

@@ -11,6 +11,7 @@ from restride.dispatch.numpy_arrays import ADAPTER as NUMPY
 from restride.dispatch.numpy_arrays import plain_array
 from restride.dispatch.outs import writable_views
 from restride.dispatch.registry import adapter_for
+from restride.dispatch.shortcuts import PLAIN_DTYPES
 from restride.memory.allocation import empty
 from restride.memory.overlap import check_distinct_items
 from restride.moves.moves import layout_of
@@ -47,8 +48,9 @@ def stack_columns(
             NaN, and are refused unless the result is a float. See `transpose` for the keywords.
     """
     factors = {"scale": scale, "offset": offset}
-    if _is_short_and_uniform(table):
-        return copy(table.to_numpy(), out=out, dtype=dtype, casting=casting, order=order, **factors)
+    may_cast = scale is offset is None and casting == "same_kind"
+    if (short := _short_frame(table, dtype, may_cast)) is not None:
+        return copy(short, out=out, dtype=dtype, casting=casting, order=order, **factors)
     columns = columns_of(table)
     scaling, rule = scaling_of(scale, offset, casting)
     rows = len(columns[0])
@@ -86,12 +88,19 @@ def stack_columns(
     return matrix if out is None else out
 
 
-def _is_short_and_uniform(table: Any) -> bool:
-    """Whether it is a short pandas frame, all of whose columns hold one of NumPy's number types."""
+def _short_frame(table: Any, dtype: Any, may_cast: bool) -> Matrix | None:
+    """pandas' own matrix of a short frame of numbers, which is quicker than reading its columns."""
     if not is_pandas_frame(table) or len(table) >= tuning.SHORT_CHUNK:
-        return False
+        return None
     dtypes = set(table.dtypes)
-    return len(dtypes) == 1 and all([isinstance(x, np.dtype) and is_number(x) for x in dtypes])
+    if not (dtypes and dtypes <= PLAIN_DTYPES and (may_cast or len(dtypes) == 1)):
+        return None
+    common = common_dtype(dtypes, dtype if len(dtypes) > 1 else None)
+    if common not in PLAIN_DTYPES or not all([np.can_cast(x, common, "same_kind") for x in dtypes]):
+        return None
+    with np.errstate(all="ignore"):
+        matrix: Matrix = table.to_numpy(common)
+    return matrix
 
 
 def _stack_in_bands(columns: list[Column], matrix: Matrix, scaling: Scaling | None) -> None:
