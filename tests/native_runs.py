@@ -45,6 +45,6 @@ def _decoded(code):
     while place < program.size // 8:
         move = MoveRecord(*words[place : place + len(MoveRecord._fields)])
         kernels.append(keys[move.kernel][0].__name__ if move.kernel else "rows")
-        streaming |= bool(move.drain) and keys[move.drain][-1]
+        streaming |= bool(move.drain) and ("streaming", True) in keys[move.drain]
         place += move.size // 8
     return program.nbytes, kernels, streaming

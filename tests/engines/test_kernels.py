@@ -1,5 +1,6 @@
 """Which kernel serves which move, and that each is right at the sizes where it streams."""
 
+import ctypes
 import re
 from itertools import product
 
@@ -94,6 +95,23 @@ def test_channels_are_taken_in_vectors_and_within_bounds(native_runs, monkeypatc
         with tuned(**setting, TINY_ITEMS=0), rs.config(engine="native"):
             assert same_bytes(rs.take(x, indices, 1, out=out), x[:, indices])
         assert native_runs[-1].kernels == ["channels"]
+
+
+@needs_shuffles
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+@pytest.mark.parametrize("planes", [2, 3, 4])
+def test_interleaving_loads_each_plane_once(isa, dtype, planes):
+    for x in random_array((planes, 1001), dtype), random_array((planes, 1001), dtype)[::-1, ::-1]:
+        assert same_bytes(rs.transpose(x), x.T)
+        assert ("shares=True" in rs.plan_transpose(x).explain(x)) == (isa != "sse2")
+
+
+def test_kernels_differ_by_the_names_of_their_choices():
+    def sign(k, *, up=0, down=0):
+        k.leave(up - down)
+
+    addresses = compiler.compiled(sign, up=1), compiler.compiled(sign, down=1)
+    assert [ctypes.CFUNCTYPE(ctypes.c_int64)(address)() for address in addresses] == [1, -1]
 
 
 def test_channels_of_views_with_casts(isa):

@@ -72,8 +72,9 @@ LONG_SIDE = 4096
 """A side of a tile gains nothing from further loops beyond this."""
 LARGEST_CELL = 256
 """The shuffle's tables grow with its cell, and beyond this the other kernels do as well."""
-HELD_TERMS = 9
-"""The indices of this many terms stay in registers, which is enough for three channels."""
+HELD_TERMS, SHARED_TERMS = 9, 16
+"""The indices of this many terms stay in registers, which is enough for three channels. Terms that
+share their windows need fewer addresses, which leaves room for four."""
 LONG_PIECE, MANY_PIECES = 4096, 16
 """Joins of fewer operands, whose rows are this long, do better with a move for each."""
 PIECE_PREFETCH = 256

@@ -45,7 +45,7 @@ def if_worth_compiling(share: float) -> Iterator[None]:
 
 def compiled(generator: Generator, target: Target | None = None, /, **choices: Hashable) -> int:
     """The address of the generated function. It stays valid until the process ends."""
-    key = generator, target, *choices.values()
+    key = generator, target, *choices.items()
     if key not in _addresses:
         if (share := _share.get()) is not None:
             _forgone[key] += share

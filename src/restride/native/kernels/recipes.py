@@ -49,6 +49,8 @@ class Recipe(NamedTuple):
     period: int
     vectors: int
     terms: int
+    shares_windows: bool
+    """Whether all the vectors are made from the same ones, as when planes are interleaved."""
     cost: float
     """Loads and stores for each byte written."""
     table: NDArray[np.uint8]
@@ -115,7 +117,8 @@ def _tabulate(
             table.append(pack(f"2q{len(indices)}{index_format}", *origin, *indices))
     cost = len(vectors) * (terms + 1) / size
     words = np.frombuffer(b"".join(table), np.uint8)
-    return Recipe(lookup, period, len(vectors), terms, cost, words, words.ctypes.data)
+    shares = len(set(map(tuple, vectors.values()))) == 1
+    return Recipe(lookup, period, len(vectors), terms, shares, cost, words, words.ctypes.data)
 
 
 def _windows(

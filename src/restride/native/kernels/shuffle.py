@@ -30,7 +30,14 @@ from restride.native.codegen.ir import (
     vector,
 )
 from restride.native.codegen.targets import Lookup, Target
-from restride.native.kernels.recipes import MOST_VECTORS, Cell, RecipeRecord, recipe_for, term_bytes
+from restride.native.kernels.recipes import (
+    MOST_VECTORS,
+    Cell,
+    Recipe,
+    RecipeRecord,
+    recipe_for,
+    term_bytes,
+)
 from restride.native.runtime.frame import Frame, strand_start
 
 Unit = Strand | bytes
@@ -133,8 +140,7 @@ def _shuffled(
     cost = recipe.cost * (lookup.width / LINE) ** 0.25 * tuning.COST_BYTES
     steady = ceil(cost * (1.5 if recipe.terms <= 5 else 3))
     setting_out = ceil(cost * 3 * recipe.period) // inner.extent
-    fits = recipe.vectors * recipe.terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
-    choices = {"lookup": lookup, "terms": recipe.terms, "together": recipe.vectors if fits else 1}
+    choices = {"lookup": lookup, "terms": recipe.terms, **_sweep(recipe, cell)}
     choices |= {"fills": True} if constants else {}
     # Their addresses differ from one trace to the next, so no decision may depend on them.
     buffers = [ctypes.create_string_buffer(constant + bytes(LINE)) for constant in constants]
@@ -145,6 +151,15 @@ def _shuffled(
         memory=(recipe, buffers),
         cost=steady + setting_out,
     )
+
+
+def _sweep(recipe: Recipe, cell: Cell) -> dict[str, int]:
+    """Build all the vectors together if what that takes can stay in registers."""
+    terms = recipe.vectors * recipe.terms
+    if recipe.shares_windows and recipe.vectors > 1 and terms <= tuning.SHARED_TERMS:
+        return {"together": recipe.vectors, "shares": True}
+    fits = terms <= tuning.HELD_TERMS and len(set(cell.steps)) == 1
+    return {"together": recipe.vectors if fits else 1}
 
 
 def _cell_and_strands(unit: int, origins: Sequence[Unit]) -> tuple[Cell, list[bytes], list[Strand]]:
@@ -167,13 +182,21 @@ def _cell_and_strands(unit: int, origins: Sequence[Unit]) -> tuple[Cell, list[by
 
 
 def shuffle(
-    k: Function, call: Value, *, lookup: Lookup, terms: int, together: int, fills: bool = False
+    k: Function,
+    call: Value,
+    *,
+    lookup: Lookup,
+    terms: int,
+    together: int,
+    shares: bool = False,
+    fills: bool = False,
 ) -> None:
     """Build each vector of a `Recipe` from `terms` windows of the source.
 
     The indices are data, so one kernel serves every recipe with as many terms. One sweep of the
-    rows builds `together` vectors, whose strands must then all have the same step. Only if it
-    `fills` may strands be constants, since allowing for that slows every load.
+    rows builds `together` vectors. If it `shares` their windows it loads each once, and otherwise
+    their strands must all have the same step. Only if it `fills` may strands be constants, since
+    allowing for that slows every load.
     """
     frame = Frame(k, call)
     recipe = Record(RecipeRecord, frame.move.details)
@@ -196,14 +219,15 @@ def shuffle(
         entries = [sweep + number * entry_bytes for number in range(together)]
         places = [k.load(entry) for entry in entries]
         vectors = [[_term(frame, lookup, entry, i) for i in range(terms)] for entry in entries]
-        if together > 1:
+        if together > 1 and not shares:
             step = vectors[0][0].step
             vectors = [[term._replace(step=step) for term in each] for each in vectors]
         for row in frame.rows():
             source, destination = frame.source(row), frame.destination(row)
             for cells in periods():
-                for place, each in zip(places, vectors, strict=True):
-                    windows = [window(term, source, cells) for term in each]
+                for number, (place, each) in enumerate(zip(places, vectors, strict=True)):
+                    if not (shares and number):
+                        windows = [window(term, source, cells) for term in each]
                     result = _gather(k, lookup, windows, [term.indices for term in each])
                     k.store(result, destination + place + cells * cell)
 
