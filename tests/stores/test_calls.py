@@ -16,6 +16,7 @@ import torch
 import zarr
 
 import restride as rs
+from restride.stores import coroutines
 from tests.differential import tuned
 from tests.memory import numbered, same_bytes, scaled
 
@@ -132,6 +133,15 @@ def test_zarr_in_a_running_event_loop(stored, threads):
             return rs.transpose(stored("zarr3", X), out=stored("sharded", np.zeros_like(X.T)))
 
     assert same_bytes(asyncio.run(cell())[...], X.T)
+
+
+def test_a_few_event_loops_serve_all_blocks_and_are_then_closed(stored, monkeypatch):
+    source, loops, make = stored("zarr3", X), [], coroutines._InlineLoop
+    monkeypatch.setattr(coroutines, "_InlineLoop", lambda: loops.append(make()) or loops[-1])
+    with rs.config(threads=2, memory="5kB"):
+        assert same_bytes(rs.transpose(source), X.T)
+    gc.collect()
+    assert [loop.is_closed() for loop in loops] in ([True], [True, True])
 
 
 def test_a_wrapped_zarr_store_stays_on_zarrs_own_loop():

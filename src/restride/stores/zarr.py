@@ -26,11 +26,12 @@ class ZarrStore(Store):
         self._unchecked = array.with_config(replace(array.config, write_empty_chunks=True))
         storage = import_late("zarr.storage")
         self._is_local = type(array.store) in (storage.LocalStore, storage.MemoryStore)
-        self._coroutines = import_late("restride.stores.coroutines")  # asyncio is slow to import.
+        # Late, because asyncio is slow to import.
+        self._runner = import_late("restride.stores.coroutines").InlineRunner()
 
     def read(self, box: Box) -> Array:
         if self._runs_inline():
-            block = self._coroutines.run_inline(self.array.async_array.getitem(box.slices))
+            block = self._runner.run(self.array.async_array.getitem(box.slices))
         else:
             block = box.of(self.array)
         return np.asarray(block, self.dtype)
@@ -39,7 +40,7 @@ class ZarrStore(Store):
         # zarr compares every item with the fill value, to skip empty chunks.
         array = self._unchecked if self._has_no_empty_chunk(block) else self.array
         if self._runs_inline():
-            self._coroutines.run_inline(array.async_array.setitem(box.slices, block))
+            self._runner.run(array.async_array.setitem(box.slices, block))
         else:
             array[box.slices] = block
 
@@ -48,7 +49,7 @@ class ZarrStore(Store):
 
         But other stores may be tied to that loop, and gain by waiting for many chunks at once.
         """
-        return self._is_local and not self._coroutines.is_loop_running()
+        return self._is_local and self._runner.is_usable()
 
     def _has_no_empty_chunk(self, block: Array) -> bool:
         """By a few items of each chunk, so False may be wrong. A NaN proves nothing."""
