@@ -112,9 +112,9 @@ def test_local_zarr_chunks_are_coded_on_the_thread_that_moves_them(stored, kind,
     source, out, threads = stored(kind, X), stored(kind, np.zeros_like(X.T)), defaultdict(set)
 
     def watched(name, method):
-        def call(*arguments):
+        def call(*arguments, **keywords):
             threads[name].add(threading.current_thread())
-            return method(*arguments)
+            return method(*arguments, **keywords)
 
         return call
 
