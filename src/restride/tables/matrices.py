@@ -93,9 +93,13 @@ def _short_frame(table: Any, dtype: Any, may_cast: bool) -> Matrix | None:
     if not is_pandas_frame(table) or len(table) >= tuning.SHORT_CHUNK:
         return None
     dtypes = set(table.dtypes)
-    if not (dtypes and dtypes <= PLAIN_DTYPES and (may_cast or len(dtypes) == 1)):
+    if not (dtypes and dtypes <= PLAIN_DTYPES):
         return None
-    common = common_dtype(dtypes, dtype if len(dtypes) > 1 else None)
+    if len(dtypes) == 1:
+        return table.to_numpy()  # type: ignore[no-any-return]
+    if not may_cast:
+        return None
+    common = common_dtype(dtypes, dtype)
     if common not in PLAIN_DTYPES or not all([np.can_cast(x, common, "same_kind") for x in dtypes]):
         return None
     with np.errstate(all="ignore"):
